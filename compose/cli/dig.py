@@ -1,0 +1,5 @@
+"""The dig commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The explain commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""The finishing step: it chooses and weighs the terms that agents found."""

@@ -1,0 +1,1 @@
+"""Types, primitives, expressions and programs."""
