@@ -1,0 +1,40 @@
+"""What an expert can state about a column."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from compose.primitives.declare import read_annotation
+from compose.primitives.errors import ComposeError
+from compose.primitives.kinds import Operand
+
+
+@dataclass(frozen=True)
+class Column:
+    """Facts about one column or vector.
+
+    Args:
+        unit: A unit that Pint knows, such as "kg/m**3". Only like units are added or compared.
+        direction: "rising" if the positive class only grows likelier with this column; or "falling".
+        category: The values are codes, not amounts.
+        type: The expert's own type, such as `Annotated[Vector, Tag("Curve")]`, or its name.
+    """
+
+    unit: str | None = None
+    direction: Literal["rising", "falling"] | None = None
+    category: bool = False
+    type: Any = None
+
+    def __post_init__(self) -> None:
+        if self.direction not in (None, "rising", "falling"):
+            raise ComposeError(f"A column's direction is 'rising' or 'falling', not {self.direction!r}.")
+        if self.type is not None and self.tag is None:
+            raise ComposeError(
+                "A column's type is a name, or a type such as Annotated[Vector, Tag('Curve')]."
+            )
+
+    @property
+    def tag(self) -> str | None:
+        if isinstance(self.type, str):
+            return self.type
+        operand = read_annotation("column", self.type)
+        return operand.tag if isinstance(operand, Operand) else None

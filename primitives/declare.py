@@ -1,0 +1,117 @@
+"""`@primitive`: read a function's annotations, try it, and attach its spec."""
+
+import inspect
+import keyword
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints, overload
+
+from compose.primitives.errors import ComposeError
+from compose.primitives.kinds import Bound, Choices, Operand, Parameter, Range, Scalar, Tag, Vector
+from compose.primitives.probe import check_declaration
+from compose.primitives.rowwise import RowByRow
+from compose.primitives.spec import Primitive
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@overload
+def primitive(function: Function, /) -> Function: ...
+@overload
+def primitive(
+    *, name: str | None = None, vectorize: bool = False, bind: bool = False, symbol: str | None = None
+) -> Callable[[Function], Function]: ...
+def primitive(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    vectorize: bool = False,
+    bind: bool = False,
+    symbol: str | None = None,
+) -> Any:
+    """Declare a typed, row-wise NumPy function as a move in the game. Returns the function itself.
+
+    Args:
+        name: How formulas call it; by default the function's own name.
+        vectorize: The function takes one row at a time, so it may use `if` and `math`.
+        bind: Each array argument is the column or vector of the same name.
+        symbol: The Python operator that the function is; for Compose's own operators.
+    """
+
+    def declare(function: Function) -> Function:
+        label = name or str(getattr(function, "__name__", ""))
+        if (
+            not (label.isidentifier() and label.isascii())
+            or keyword.iskeyword(label)
+            or label.startswith("__")
+        ):
+            raise ComposeError(f"{label!r} cannot stand in a formula. Pass name= a plain ASCII identifier.")
+        arguments, result = _read_signature(function, label, vectorize, bind)
+        call = RowByRow(function, arguments, result) if vectorize else function
+        spec = Primitive(label, call, arguments, result, inspect.getdoc(function) or "", symbol)
+        check_declaration(spec)
+        function.spec = spec  # type: ignore[attr-defined]
+        return function
+
+    return declare if function is None else declare(function)
+
+
+def read_annotation(name: str, annotation: Any) -> Operand | Parameter | None:
+    """Turn one annotation into an argument's description; None if it is not one of ours."""
+    if hasattr(annotation, "__supertype__"):  # typing.NewType("Curve", Vector)
+        annotation = Annotated[annotation.__supertype__, Tag(annotation.__name__)]
+    if get_origin(annotation) is not Annotated:
+        return None
+    base, *notes = get_args(annotation)
+    for note in notes:
+        if isinstance(note, Range | Choices):
+            return Parameter(name, note, whole=base is int)
+    inner = read_annotation(name, base)
+    shape = next((note for note in notes if note in ("scalar", "vector", "flag")), None)
+    tag = next((note.name for note in reversed(notes) if isinstance(note, Tag)), None)
+    column = next((note.column for note in notes if isinstance(note, Bound)), None)
+    if isinstance(inner, Operand):
+        return Operand(name, inner.shape, tag or inner.tag, column)
+    return Operand(name, shape or "scalar", tag, column) if shape or base is float else None
+
+
+def _read_signature(
+    function: Callable[..., Any], label: str, vectorize: bool, bind: bool
+) -> tuple[tuple[Operand | Parameter, ...], Operand]:
+    try:
+        hints = get_type_hints(function, localns={"Scalar": Scalar, "Vector": Vector}, include_extras=True)
+    except (NameError, TypeError) as error:
+        raise ComposeError(
+            f"Primitive {label!r} has an annotation that cannot be read: {error}. "
+            "Define its types at the top level of the file."
+        ) from error
+
+    def read(name: str) -> Operand | Parameter | None:
+        hint = hints.get(name)
+        return read_annotation(name, Scalar if vectorize and hint in (float, bool, None) else hint)
+
+    arguments: list[Operand | Parameter] = []
+    defaulted = False
+    for slot in inspect.signature(function).parameters.values():
+        argument = read(slot.name)
+        if argument is None and slot.default is not slot.empty:
+            defaulted = True  # the expert's fixed setting, which the search leaves alone
+            continue
+        if argument is None:
+            raise ComposeError(
+                f"Primitive {label!r}: annotate {slot.name!r} as Scalar, Vector or a parameter such as "
+                "Annotated[float, Range(0, 1)]. For a function of one row, use @primitive(vectorize=True)."
+            )
+        if defaulted or slot.kind not in (slot.POSITIONAL_ONLY, slot.POSITIONAL_OR_KEYWORD):
+            raise ComposeError(
+                f"Primitive {label!r}: make {slot.name!r} a positional argument, before any fixed setting."
+            )
+        if bind and isinstance(argument, Operand):
+            argument = Operand(slot.name, argument.shape, argument.tag, argument.column or slot.name)
+        arguments.append(argument)
+    result = read("return")
+    if not isinstance(result, Operand):
+        raise ComposeError(f"Primitive {label!r}: annotate its result, with -> Scalar or -> Vector.")
+    if not any(isinstance(argument, Operand) for argument in arguments):
+        raise ComposeError(f"Primitive {label!r} needs at least one Scalar or Vector argument.")
+    return tuple(arguments), result

@@ -1,0 +1,116 @@
+"""What a value is (its kind), and the annotations with which an expert says so."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compose.primitives.errors import ComposeError
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = Literal["scalar", "vector", "flag"]
+Setting: TypeAlias = float | int | str
+Unit: TypeAlias = tuple[tuple[str, float], ...]  # sorted (dimension, exponent) pairs; () is a pure number
+
+Scalar: TypeAlias = Annotated[Array, "scalar"]  # (rows,)
+Vector: TypeAlias = Annotated[Array, "vector"]  # (rows, width)
+Flag: TypeAlias = Annotated[Array, "flag"]  # (rows,), the result of a comparison
+
+
+class Kind(NamedTuple):
+    """A value's shape, user type and unit. Kinds decide which moves are legal."""
+
+    shape: Shape = "scalar"
+    width: int = 0
+    tag: str | None = None
+    unit: Unit | None = None  # None: not stated, so it mixes with anything
+
+
+@dataclass(frozen=True)
+class Tag:
+    """An expert's own type: `Curve = Annotated[Vector, Tag("Curve")]`."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Bound:
+    """Ties an argument to one column or vector: `Annotated[Scalar, Bound("heart_rate")]`."""
+
+    column: str
+
+
+@dataclass(frozen=True)
+class Range:
+    """A parameter that the search chooses between two ends: `Annotated[float, Range(0, 1)]`."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        if not (-np.inf < self.low < self.high < np.inf) or (self.log and self.low <= 0):
+            raise ComposeError(f"{self} needs finite ends with low < high, and low > 0 if log is set.")
+
+
+@dataclass(frozen=True, init=False)
+class Choices:
+    """A parameter that the search picks from a list: `Annotated[int, Choices(1, 2, 4)]`."""
+
+    values: tuple[Setting, ...]
+
+    def __init__(self, *values: Setting) -> None:
+        if not values or not all(isinstance(value, int | float | str) for value in values):
+            raise ComposeError("Choices takes one or more numbers or strings, as in Choices(1, 2, 4).")
+        object.__setattr__(self, "values", values)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """An argument that takes an array, or a primitive's result."""
+
+    name: str
+    shape: Shape
+    tag: str | None = None
+    column: str | None = None
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An argument that takes one constant."""
+
+    name: str
+    domain: Range | Choices
+    whole: bool = False
+
+    def at(self, position: float) -> Setting:
+        """The value that lies `position` (0 to 1) of the way through the domain."""
+        if isinstance(self.domain, Choices):
+            return self.domain.values[
+                min(int(position * len(self.domain.values)), len(self.domain.values) - 1)
+            ]
+        low, high = self.domain.low, self.domain.high
+        value = low * (high / low) ** position if self.domain.log else low + (high - low) * position
+        if self.whole:
+            return int(min(max(round(value), np.ceil(low)), np.floor(high)))
+        return float(min(max(float(f"{value:.3g}"), low), high))
+
+    def grid(self, points: int) -> tuple[Setting, ...]:
+        """Every choice, or up to `points` values that span the range."""
+        if isinstance(self.domain, Choices):
+            return self.domain.values
+        return tuple(dict.fromkeys(self.at(step / (points - 1)) for step in range(points)))
+
+    def admits(self, value: Setting) -> bool:
+        if isinstance(self.domain, Choices):
+            return value in self.domain.values
+        if isinstance(value, str) or (self.whole and value != int(value)):
+            return False
+        return self.domain.low <= value <= self.domain.high
+
+    def exactly(self, value: Setting) -> Setting:
+        """An admitted value in the type that the function expects: 2, not 2.0."""
+        if isinstance(self.domain, Choices):
+            return self.domain.values[self.domain.values.index(value)]
+        return int(value) if self.whole else float(value)

@@ -1,0 +1,95 @@
+"""A library: the primitives that one search may use."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from compose.primitives import builtin
+from compose.primitives.errors import ComposeError
+from compose.primitives.spec import Primitive, spec_of
+
+Source: TypeAlias = str | os.PathLike[str] | Callable[..., Any] | ModuleType | Iterable[Any]
+
+BUILT_IN = tuple(module.name for module in pkgutil.iter_modules(builtin.__path__))
+
+
+class Library(Mapping[str, Callable[..., Any]]):
+    """A mapping from name to function, gathered from library names, .py files, modules and primitives."""
+
+    def __init__(self, sources: Source = ()) -> None:
+        self.primitives: dict[str, Primitive] = {}
+        self.origins: dict[str, str] = {}  # the built-in library that a name came from, if any
+        self._add(sources)
+
+    def _add(self, source: Any, origin: str | None = None) -> None:
+        if isinstance(source, Library):
+            for name, spec in source.primitives.items():
+                self._add(spec, source.origins.get(name))
+        elif isinstance(source, str) and source in BUILT_IN:
+            self._add(importlib.import_module(f"{builtin.__name__}.{source}"), source)
+        elif isinstance(source, str | os.PathLike):
+            self._add(_run_file(Path(source)))
+        elif isinstance(source, ModuleType):
+            found = [
+                item for item in vars(source).values() if isinstance(getattr(item, "spec", None), Primitive)
+            ]
+            if not found:
+                raise ComposeError(
+                    f"{source.__file__} declares no primitive. Put @primitive above each function."
+                )
+            self._add(found, origin)
+        elif isinstance(source, Iterable):
+            for item in source:
+                self._add(item, origin)
+        else:
+            spec = spec_of(source)
+            if self.primitives.setdefault(spec.name, spec).function != spec.function:
+                raise ComposeError(
+                    f"Two primitives are called {spec.name!r}. Rename yours, or use @primitive(name=...)."
+                )
+            if origin:
+                self.origins.setdefault(spec.name, origin)
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        return self.primitives[name].function
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.primitives)
+
+    def __len__(self) -> int:
+        return len(self.primitives)
+
+    def __repr__(self) -> str:
+        return f"Library({', '.join(self)})"
+
+
+def _run_file(path: Path) -> ModuleType:
+    """Import a user's file, once for each version of its text."""
+    import cloudpickle
+
+    if path.suffix != ".py" or not path.is_file():
+        raise ComposeError(
+            f"{str(path)!r} is neither a .py file nor a built-in library ({', '.join(BUILT_IN)})."
+        )
+    source = path.read_bytes()
+    name = f"compose_user_{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        try:
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except Exception as error:
+            del sys.modules[name]
+            cause = error if isinstance(error, ComposeError) else f"{type(error).__name__}: {error}"
+            raise ComposeError(f"Cannot load {path}: {cause}") from error
+        # Workers cannot import this module by name, so its functions travel whole.
+        cloudpickle.register_pickle_by_value(module)
+    return sys.modules[name]

@@ -1,0 +1,132 @@
+"""A program: an intercept plus a few weighted terms, giving log-odds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from compose.primitives.expression import Apply, Const, Expression, evaluate, fold, input_names
+from compose.primitives.formula import format_constant, to_factor, to_text
+from compose.primitives.kinds import Array
+from compose.primitives.probe import quietly
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_CHUNK = 16_384  # rows at a time, so that intermediate values stay in the cache
+TERM_OVERHEAD = 3  # the nodes of "+ weight*"
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    weight: float
+    expression: Expression
+    average: float = 0.0  # the term's mean share in training: what it adds where it is undefined
+
+    def __str__(self) -> str:
+        return f"{format_constant(self.weight)}*{to_factor(self.expression)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    intercept: float
+    terms: tuple[Term, ...] = ()
+
+    @property
+    def size(self) -> int:
+        """The operators, calls, names and constants of the printed formula."""
+        return 1 + sum(TERM_OVERHEAD + term.expression.size for term in self.terms)
+
+    @property
+    def expressions(self) -> tuple[Expression, ...]:
+        return tuple(term.expression for term in self.terms)
+
+    @property
+    def input_names(self) -> list[str]:
+        return input_names(*self.expressions)
+
+    def pieces(self) -> list[str]:
+        """The intercept and each signed term, for breaking the formula across lines."""
+        signed = (f"- {text[1:]}" if text[0] == "-" else f"+ {text}" for text in map(str, self.terms))
+        return [format_constant(self.intercept), *signed]
+
+    def __str__(self) -> str:
+        return " ".join(self.pieces())
+
+    def __repr__(self) -> str:
+        return f"Program({str(self)!r})"
+
+    def _raw_shares(self, inputs: Mapping[str, Array]) -> list[Array]:
+        seen: dict[Expression, Any] = {}
+        return [term.weight * evaluate(term.expression, inputs, seen) for term in self.terms]
+
+    def undefined(self, inputs: Mapping[str, Array]) -> Array:
+        """(rows, terms): where a term has no finite value."""
+        with quietly():
+            return ~np.isfinite(np.array(self._raw_shares(inputs)).reshape(-1, row_count(inputs)).T)
+
+    def shares(self, inputs: Mapping[str, Array]) -> Array:
+        """(rows, terms): what each term adds to the log-odds."""
+        with quietly():
+            raw = np.array(self._raw_shares(inputs)).reshape(-1, row_count(inputs)).T
+        return np.where(np.isfinite(raw), raw, [term.average for term in self.terms])
+
+    def evaluate(self, inputs: Mapping[str, Array]) -> Array:
+        """The log-odds of each row, added up in the printed order."""
+        total = np.full(row_count(inputs), self.intercept)
+        names = self.input_names
+        with quietly():
+            for start in range(0, len(total), _CHUNK):
+                rows = slice(start, start + _CHUNK)
+                shares = self._raw_shares({name: inputs[name][rows] for name in names})
+                for term, share in zip(self.terms, shares, strict=True):
+                    finite = np.isfinite(share)
+                    total[rows] += share if finite.all() else np.where(finite, share, term.average)
+        return total
+
+    def to_networkx(self) -> nx.DiGraph:
+        """The pipeline, from inputs to "log-odds". Nodes are named by their formulas.
+
+        Each node has a `label`, a `role` (input, constant, primitive or output) and a `doc`. Edges
+        into a primitive list the argument `positions` that they fill; those into the output have a `weight`.
+        """
+        import networkx as nx
+
+        graph = nx.DiGraph()
+
+        def visit(node: Expression, arguments: list[str]) -> str:
+            text = to_text(node)
+            if not isinstance(node, Apply):
+                graph.add_node(
+                    text, label=text, role="constant" if isinstance(node, Const) else "input", doc=""
+                )
+                return text
+            primitive = node.primitive
+            graph.add_node(
+                text, label=primitive.symbol or primitive.name, role="primitive", doc=primitive.doc
+            )
+            for argument in arguments:
+                graph.add_edge(
+                    argument, text, positions=[i for i, a in enumerate(arguments) if a == argument]
+                )
+            return text
+
+        graph.add_node("log-odds", label="log-odds", role="output", doc="", intercept=self.intercept)
+        for term in self.terms:
+            graph.add_edge(fold(term.expression, visit), "log-odds", weight=term.weight)
+        return graph
+
+
+class Inputs(dict[str, Array]):
+    """The arrays that a formula sees, by name. It knows its row count even when it needs none."""
+
+    def __init__(self, arrays: Mapping[str, Array], rows: int) -> None:
+        super().__init__(arrays)
+        self.rows = rows
+
+
+def row_count(inputs: Mapping[str, Array]) -> int:
+    return inputs.rows if isinstance(inputs, Inputs) else len(next(iter(inputs.values())))
