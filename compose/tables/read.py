@@ -1,0 +1,195 @@
+"""The one table reader: CSV and TSV (gzipped too), Excel, Parquet and standard input."""
+
+import difflib
+import gzip
+import io
+import os
+import re
+import sys
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from compose.files import StrPath
+from compose.primitives.errors import ComposeError
+from compose.tables import grid
+from compose.tables.cells import Numbers, as_lossless, as_typed, as_words
+from compose.tables.spelling import fold, tidy
+
+MAX_BYTES = 2**31
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?")
+
+
+def read_table(
+    path: StrPath, *, text: Iterable[str] = (), needed: Iterable[str] | None = None
+) -> pd.DataFrame:
+    """Read a table as people save it. "-" is standard input. The index is each row's number in the file.
+
+    Columns named in `text` stay text, as typed (007). If `needed` is given, other columns are only carried
+    along: they are never refused, and never changed in a way that would show when they are written again.
+    """
+    try:
+        table, numbers, separator = _open(_read_bytes(path))
+        if not len(numbers):
+            raise ComposeError("it has a header but no rows.")
+        _refuse_totals(table, numbers)
+        as_text = set(map(_key, text))
+        wanted = set(map(_key, table if needed is None else needed)) - as_text
+        typed = _typed(table, [name for name in table if _key(name) in wanted], numbers, separator)
+        for name, cells in table.items():
+            if _key(name) in as_text:
+                typed[name] = cells.cast(pa.large_string())
+            elif name not in typed:
+                typed[name] = as_lossless(cells) if _is_text(cells) and separator != "parquet" else cells
+    except ComposeError as error:
+        source = "standard input" if os.fspath(path) == "-" else path
+        raise ComposeError(f"Cannot read {source}: {error}") from error
+    frame = pa.table({name: typed[name] for name in table}).to_pandas(date_as_object=False)
+    frame.index = pd.Index(numbers, name="row")
+    return frame
+
+
+def find_column(frame: pd.DataFrame, name: str) -> str:
+    """The table's own spelling of a column name, whatever its letter case, spaces and underscores."""
+    if name in frame.columns:
+        return name
+    matches = [column for column in frame.columns if _key(column) == _key(name)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise ComposeError(
+            f"{name!r} could be the column {' or '.join(map(repr, matches))}. Spell it exactly."
+        )
+    keys = {_key(column): column for column in frame.columns}
+    if near := difflib.get_close_matches(_key(name), keys):
+        advice = f"Did you mean {' or '.join(repr(keys[key]) for key in near)}?"
+    else:
+        more = f" and {len(frame.columns) - 12:,} more" if len(frame.columns) > 12 else ""
+        advice = (
+            f"Its columns are {', '.join(repr(str(column)[:40]) for column in frame.columns[:12])}{more}."
+        )
+    raise ComposeError(f"The table has no column {name!r}. {advice}")
+
+
+def _key(name: object) -> str:
+    return fold(str(name).replace("_", " "))
+
+
+def _read_bytes(path: StrPath) -> bytes:
+    try:
+        if os.fspath(path) == "-":
+            data = sys.stdin.buffer.read()
+        else:
+            _check_size(Path(path).stat().st_size)
+            data = Path(path).read_bytes()
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ComposeError(f"the compressed file is damaged or cut short ({error}).") from error
+    except OSError as error:
+        raise ComposeError(f"{error.strerror}.") from error
+    _check_size(len(data))
+    return data
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ComposeError(f"it is larger than the limit of {MAX_BYTES // 2**30} GiB. Split it into parts.")
+
+
+def _open(data: bytes) -> tuple[dict[str, pa.Array], np.ndarray, str]:
+    """Each named column, the numbers of the rows that are not empty, and the separator or the format."""
+    if data.startswith(b"SQLite format 3"):
+        raise ComposeError("it is a site or another database, not a table.")
+    if data.startswith(b"PAR1"):
+        separator = "parquet"
+        names, columns, numbers = _parquet_columns(data)
+    else:
+        is_workbook = data.startswith(_WORKBOOK_STARTS)
+        rows, separator = (grid.sheet_rows(data), "workbook") if is_workbook else grid.text_rows(data)
+        names, columns, numbers = grid.split_columns(rows)
+    for i, cells in enumerate(columns):
+        columns[i] = as_typed(cells) if _is_text(cells) else cells
+    named = [
+        (name or f"Unnamed: {i}", cells)
+        for i, (name, cells) in enumerate(zip(names, columns, strict=True))
+        if name or cells.null_count < len(cells)
+    ]
+    if not named:
+        raise ComposeError("it is empty.")
+    name, count = Counter(name for name, _ in named).most_common(1)[0]
+    if count > 1:
+        raise ComposeError(f"{count} columns are named {name!r}. Give each its own name, in one header row.")
+    if all(cells.null_count for _, cells in named):
+        filled = reduce(pc.or_, (cells.is_valid() for _, cells in named))
+        named = [(name, cells.filter(filled)) for name, cells in named]
+        numbers = numbers[filled.to_numpy(zero_copy_only=False)]
+    return dict(named), numbers, separator
+
+
+def _parquet_columns(data: bytes) -> tuple[list[str], list[pa.Array], np.ndarray]:
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        grid.check_width(file.metadata.num_columns)
+        table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise ComposeError(f"the Parquet file is damaged or cut short ({error}).") from error
+    columns = []
+    for column in table.columns:
+        cells = column.combine_chunks()
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        if pa.types.is_string(cells.type) or pa.types.is_decimal(cells.type):
+            cells = cells.cast(pa.large_string())
+        columns.append(cells)
+    return [tidy(name) for name in table.column_names], columns, np.arange(len(table)) + 1
+
+
+def _is_text(cells: pa.Array) -> bool:
+    return bool(pa.types.is_large_string(cells.type))
+
+
+def _refuse_totals(table: dict[str, pa.Array], numbers: np.ndarray) -> None:
+    for cells in filter(_is_text, table.values()):
+        last = cells[-1].as_py()
+        if last and _TOTAL.fullmatch(fold(last)) and pc.index(cells, last).as_py() == len(cells) - 1 > 0:
+            raise ComposeError(f"row {numbers[-1]} ({last!r}) looks like a row of totals. Delete it.")
+
+
+def _typed(
+    table: dict[str, pa.Array], names: list[str], numbers: np.ndarray, separator: str
+) -> dict[str, pa.Array]:
+    """Type the named columns. Where one leaves its decimal mark in doubt, the others decide."""
+    found = {name: Numbers.find(cells) for name, cells in table.items() if _is_text(cells)}
+    evidence = {
+        mark for column in found.values() if column and len(column.marks) == 1 for mark in column.marks
+    }
+    typed = {}
+    for name in filter(found.__contains__, names):
+        column = found[name]
+        if column is None:
+            typed[name] = as_words(table[name])
+            continue
+        marks = column.marks
+        if (row := column.doubtful_row()) is not None:
+            value = column.cells[row].as_py()
+            # Only files from places with a decimal comma put points between thousands.
+            plain = "," not in value and ("," not in evidence or separator == "workbook") and separator != ";"
+            marks = frozenset("." if plain else evidence)
+            if len(marks) != 1:
+                raise ComposeError(
+                    f"{value!r} in row {numbers[row]} of column {name!r} could be a decimal or a number of "
+                    "thousands. Save the table with decimal points, commas between values and no thousands marks."
+                )
+        typed[name] = column.read(max(marks))
+    return typed

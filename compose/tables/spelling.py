@@ -1,0 +1,27 @@
+"""How people spell gaps, numbers and names."""
+
+import re
+import unicodedata
+
+# In a column of words, "none" or "-" may be a real answer. Among numbers it can only be a gap.
+GAPS = frozenset({"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "#n/a"})
+GAPS_AMONG_NUMBERS = GAPS | {
+    *("-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "none", "missing", "unknown"),
+    *("#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"),
+}
+
+NUMBER = re.compile(r"[+-]?(\d+([.,' ]\d+)*[.,]?|[.,]\d+)([eE][+-]?\d+)?")
+
+# Spreadsheets run a cell that starts like this. A leading apostrophe makes it text.
+FORMULA_START = r"'*\s*[=+\-@]"
+
+
+def tidy(text: str) -> str:
+    """The text as it looks: one form for accents and spaces, and nothing invisible at its ends."""
+    plain = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+    return plain.strip("\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}").strip()
+
+
+def fold(name: object) -> str:
+    """A key under which spellings that differ only in letter case or spaces are equal."""
+    return " ".join(tidy(str(name)).casefold().split())
