@@ -15,20 +15,19 @@ from compose.tables.spelling import GAPS_AMONG_NUMBERS, NUMBER, fold, tidy
 Row = list[str]
 
 MAX_COLUMNS = 20_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "cp1251", "cp932", "cp949", "gb18030"]
 _HEAD_ROWS = 60
 _CELLS_PER_BLOCK = 20_000
 
 
 def text_rows(data: bytes) -> tuple[Iterator[Row], str]:
     """The rows of a delimited text file, and its separator."""
-    import charset_normalizer
+    import chardet
     import clevercsv
 
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if match is None:
+    encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+    if encoding is None:
         raise ComposeError("it is not text, Excel or Parquet. Save it as CSV in UTF-8.")
-    lines = io.TextIOWrapper(io.BytesIO(data), match.encoding.replace("utf_8", "utf_8_sig"), newline=None)
+    lines = io.TextIOWrapper(io.BytesIO(data), encoding)
     sample = "".join(line[:400].rstrip("\n") + "\n" for line in islice(lines, _HEAD_ROWS))
     dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=[",", ";", "\t", "|"])
     separator = (dialect and dialect.delimiter) or ","
@@ -42,7 +41,7 @@ def _parsed(lines: Iterator[str], separator: str) -> Iterator[Row]:
         yield from reader
     except csv.Error as error:
         raise ComposeError(
-            f"it cannot be read at line {reader.line_num} ({error}). Look for an unclosed quote there or above."
+            f"line {reader.line_num} is malformed ({error}). Look for an unclosed quote there or above."
         ) from error
 
 

@@ -49,7 +49,7 @@ def read_table(
                 typed[name] = cells.cast(pa.large_string())
             elif name not in typed:
                 typed[name] = as_lossless(cells) if _is_text(cells) and separator != "parquet" else cells
-    except ComposeError as error:
+    except (ComposeError, UnicodeError) as error:
         source = "standard input" if os.fspath(path) == "-" else path
         raise ComposeError(f"Cannot read {source}: {error}") from error
     frame = pa.table({name: typed[name] for name in table}).to_pandas(date_as_object=False)
@@ -189,7 +189,7 @@ def _typed(
             if len(marks) != 1:
                 raise ComposeError(
                     f"{value!r} in row {numbers[row]} of column {name!r} could be a decimal or a number of "
-                    "thousands. Save the table with decimal points, commas between values and no thousands marks."
+                    "thousands. Save the table comma-separated, with decimal points and no thousands marks."
                 )
         typed[name] = column.read(max(marks))
     return typed
