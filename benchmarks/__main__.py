@@ -1,0 +1,71 @@
+"""Measure Compose beside its rivals, then rebuild docs/benchmarks.md from every stored result."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+from benchmarks.environments import ROOT, one_thread
+from benchmarks.learners import LINE_UPS
+
+PARTS = ("tables", "rules", "fresh", "checks", "timing", "commands", "report")
+PAGE = ROOT / "docs" / "benchmarks.md"
+
+Job = tuple[str, str, Callable[[], list[dict[str, Any]]]]  # part, name, measurement
+
+
+def jobs(parts: list[str], quick: bool) -> Iterator[Job]:
+    from benchmarks import checks, commands, compare, timing
+
+    for part in parts:
+        for name in LINE_UPS.get(part, ()):
+            yield part, name, partial(compare.run, part, name, quick)
+        for name, check in checks.CHECKS.items() if part == "checks" else ():
+            yield part, name, partial(check, quick)
+        if part == "timing":
+            yield part, "grid", partial(timing.measure, quick)
+        if part == "commands":
+            yield part, "start", partial(commands.measure, quick)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; default: all")
+    parser.add_argument("--only", default="*", help="learners or checks, such as compose,forest,'operon*'")
+    parser.add_argument("--quick", action="store_true", help="a few cases, kept apart from the real results")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no part is called {min(unknown)!r}; choose from {', '.join(PARTS)}")
+
+    os.environ.update(one_thread())  # before NumPy is imported
+    from benchmarks.report import rebuild
+    from benchmarks.store import RESULTS, Store
+
+    offered, only = list(jobs(options.parts or list(PARTS), options.quick)), options.only.split(",")
+    names = list(dict.fromkeys(name for _, name, _ in offered))
+    for pattern in only:
+        if pattern != "*" and not any(fnmatchcase(name, pattern) for name in names):
+            parser.error(f"--only {pattern} matches none of: {', '.join(names)}")
+
+    store = Store(RESULTS / "quick" if options.quick else RESULTS)
+    for part, name, measurement in offered:
+        if any(fnmatchcase(name, pattern) for pattern in only):
+            start = time.perf_counter()
+            store.save(part, name, measurement())
+            print(f"{part}: {name} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
+
+    page = store.folder / PAGE.name if options.quick else PAGE
+    text = rebuild(store, PAGE.read_text(encoding="utf-8"), page.parent / "images")
+    page.parent.mkdir(parents=True, exist_ok=True)
+    page.write_text(text, encoding="utf-8")
+    print(page)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+"""Checks of Compose alone: false discoveries, candidates a second, and the gain from a second core."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import tasks
+from benchmarks.compare import QUICK_TABLES, table_cases
+
+Row = dict[str, Any]
+
+LARGE_TABLES = ("cells", "kc1", "page_blocks0", "satimage", "segment0", "spam7")  # over 2,000 rows each
+OWN_PRIMITIVES = str(Path(__file__).with_name("own_primitives.py"))
+
+
+def _fit(X: Any, y: tasks.Labels, clock: Callable[[], float], **settings: Any) -> tuple[Any, float]:
+    from compose import ComposeClassifier
+
+    start = clock()
+    return ComposeClassifier(**settings).fit(X, y), clock() - start
+
+
+def _sample(name: str, rows: int) -> tuple[pd.DataFrame, tasks.Labels]:
+    X, y = tasks.table(name)
+    chosen = np.random.default_rng(0).choice(len(y), rows, replace=False)
+    return X.iloc[chosen], y[chosen]
+
+
+def shuffled_labels(quick: bool) -> list[Row]:
+    cases, fits = table_cases(quick), len(QUICK_TABLES) if quick else 100
+    empty = 0
+    for seed in range(fits):
+        case = cases[seed % len(cases)]
+        shuffled = np.random.default_rng(seed).permutation(case.y)
+        model, _ = _fit(case.X, shuffled, time.process_time, random_state=seed)
+        empty += not model.program_.terms and not model.search_.found
+    check = "Shuffled labels: fits that return the intercept and say that nothing was found"
+    return [{"check": check, "result": f"{empty} of {fits}"}]
+
+
+def throughput(quick: bool) -> list[Row]:
+    found = []
+    for rows, whose, primitives in [
+        (200, "built-in primitives", "arithmetic"),
+        (200, "only a user's primitives", OWN_PRIMITIVES),
+        (2000, "built-in primitives", "arithmetic"),
+    ]:
+        samples = [_sample(name, rows) for name in LARGE_TABLES[: 1 if quick else None]]
+        _fit(*samples[0], time.process_time, primitives=primitives, effort=0.1)
+        fits = [_fit(*sample, time.process_time, primitives=primitives) for sample in samples]
+        rate = sum(model.search_.candidates for model, _ in fits) / sum(seconds for _, seconds in fits)
+        check = f"Candidates a CPU second over whole fits, {rows:,} rows, {whose}"
+        found.append({"check": check, "result": f"{rate / 1e6:.1f} million"})
+    return found
+
+
+def two_cores(quick: bool) -> list[Row]:
+    X, y = _sample("satimage", 200)
+    effort, repeats = (2, 1) if quick else (20, 3)
+    _fit(X, y, time.perf_counter, effort=0.1)
+    _fit(X, y, time.perf_counter, n_jobs=2)  # starts the workers, which joblib then keeps
+
+    seconds: dict[int, list[float]] = {1: [], 2: []}
+    programs = set()
+    for n_jobs in [1, 2] * repeats:
+        model, wall = _fit(X, y, time.perf_counter, effort=effort, n_jobs=n_jobs)
+        seconds[n_jobs].append(wall)
+        programs.add(str(model.program_))
+    one, two = map(statistics.median, seconds.values())
+    same = "the same program" if len(programs) == 1 else "different programs"
+    return [
+        {
+            "check": f"Two cores against one, wall clock, effort {effort}, workers already started",
+            "result": f"{one / two:.2f} times as fast ({one:.1f} s, {two:.1f} s), {same}",
+        }
+    ]
+
+
+CHECKS = {"shuffled": shuffled_labels, "throughput": throughput, "cores": two_cores}

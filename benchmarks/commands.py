@@ -1,0 +1,58 @@
+"""Whole-process times of the command line on 200 rows by 10 columns, from the first ever run onwards."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks.timing import FIT_CAP, simulate
+
+FIT = "fit table.csv --target target --ignore id --ignore expert --cv 0 -o model.json"
+INIT = "dig init site.db anomalies.csv --id id --expert expert --dig-cost 200 --miss-cost 5000"
+
+# label, arguments, and whether running it again does the same work
+COMMANDS = (
+    ("`compose fit --cv 0`, first ever run", FIT, False),
+    ("`compose fit --cv 0`", FIT, True),
+    ("`compose --help`", "--help", True),
+    ("`compose predict`", "predict model.json table.csv -o predicted.csv", True),
+    ("`compose explain -o page.html`", "explain model.json table.csv -o page.html", True),
+    ("`compose export --to c`", "export model.json --to c", True),
+    ("`compose dig init`", INIT, False),
+    ("`compose dig next`", "dig next site.db", False),
+    ("`compose dig status`", "dig status site.db", True),
+)
+
+
+def _run(arguments: str, folder: str) -> tuple[float, float]:
+    """Wall-clock and CPU seconds. Compiled kernels are cached in `folder`, so the first run finds none."""
+    command = [Path(sys.executable).with_name("compose"), *arguments.split()]
+    variables = {**os.environ, "NUMBA_CACHE_DIR": folder}
+    wall, before = time.perf_counter(), os.times()
+    done = subprocess.run(
+        command, cwd=folder, env=variables, capture_output=True, text=True, timeout=2 * FIT_CAP
+    )
+    wall, after = time.perf_counter() - wall, os.times()
+    if done.returncode:
+        raise SystemExit(f"compose {arguments} failed:\n{done.stderr}")
+    return wall, after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def measure(quick: bool) -> list[dict[str, Any]]:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        table = simulate(200, 10)
+        anomalies = table.X.assign(expert=table.expert).rename_axis("id")
+        anomalies.to_csv(Path(folder, "anomalies.csv"))
+        anomalies.assign(target=table.y).to_csv(Path(folder, "table.csv"))
+        for label, arguments, repeatable in COMMANDS:
+            runs = [_run(arguments, folder) for _ in range(3 if repeatable and not quick else 1)]
+            wall, cpu = map(statistics.median, zip(*runs, strict=True))
+            rows.append({"path": label, "outcome": "measured", "seconds": wall, "cpu": cpu})
+    return rows

@@ -1,0 +1,92 @@
+"""Every learner that is measured, by name, with its settings and the environment that it runs in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+RIVAL_SECONDS = (0.1, 0.5, 2, 10)
+EFFORTS = (0.1, 0.3, 1, 3, 10)
+
+
+@dataclass(frozen=True)
+class Learner:
+    """One point of the comparison. Learners of one `family` differ only in their budget."""
+
+    name: str
+    family: str
+    fit: str  # "module:function" within this package
+    settings: dict[str, Any] = field(default_factory=dict)
+    environment: str | None = None  # a key of environments.REQUIREMENTS; None for the project's own
+    budget: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.family}, {self.budget}" if self.budget else self.family
+
+    def scaled(self, factor: float) -> Learner:
+        """The same learner with `factor` times the budget, if its settings name one."""
+        budgets = {
+            key: value * factor for key, value in self.settings.items() if key in ("seconds", "effort")
+        }
+        return replace(self, settings=self.settings | budgets)
+
+
+def _compose(name: str, family: str = "Compose", budget: str = "", **settings: Any) -> Learner:
+    return Learner(name, family, "ours:compose", settings, budget=budget)
+
+
+def _ladder(name: str, family: str, environment: str) -> list[Learner]:
+    return [
+        Learner(f"{name}-{s}s", family, f"rivals:{name}", {"seconds": s}, environment, f"{s} s budget")
+        for s in RIVAL_SECONDS
+    ]
+
+
+LEARNERS: dict[str, Learner] = {
+    learner.name: learner
+    for learner in [
+        _compose("compose"),
+        _compose("compose-25", "Compose, 25 nodes", max_nodes=25),
+        _compose("compose-unlimited", "Compose, no size limit", max_nodes=None),
+        *(_compose(f"compose-effort-{e}", budget=f"effort {e}", effort=e) for e in EFFORTS if e != 1),
+        _compose("compose-random", "Compose, random agent", agent="random"),
+        _compose("compose-greedy", "Compose, greedy agent", agent="greedy"),
+        Learner("logistic", "Logistic regression", "rivals:logistic"),
+        Learner("forest", "Random forest", "rivals:forest"),
+        Learner("ebm", "EBM", "rivals:ebm", environment="rivals"),
+        Learner("lightgbm", "LightGBM", "rivals:lightgbm", environment="rivals"),
+        Learner("figs", "FIGS", "rivals:figs", environment="rivals"),
+        Learner("gplearn", "gplearn", "rivals:gplearn", environment="rivals"),
+        *_ladder("operon", "Operon", "rivals"),
+        Learner(
+            "operon-wide",
+            "Operon, all functions",
+            "rivals:operon",
+            {"seconds": 2, "all_functions": True},
+            "rivals",
+        ),
+        *_ladder("hroch", "HROCH", "hroch"),
+        Learner(
+            "hroch-long",
+            "HROCH, 32 instructions",
+            "rivals:hroch",
+            {"seconds": 1.6, "instructions": 32},
+            "hroch",
+        ),
+    ]
+}
+
+
+def _all_but(*patterns: str) -> list[str]:
+    return [name for name in LEARNERS if not any(fnmatchcase(name, pattern) for pattern in patterns)]
+
+
+# Who runs in each part. On the tables HROCH is best at its default size, and behind Operon, so only
+# Operon climbs the ladder there. EBM without interactions cannot express a planted rule.
+LINE_UPS = {
+    "tables": _all_but("hroch-*s"),
+    "rules": _all_but("compose-25", "compose-unlimited", "ebm"),
+    "fresh": ["compose", "logistic", "forest", "operon-2s", "hroch-2s"],
+}
