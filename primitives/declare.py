@@ -40,12 +40,7 @@ def primitive(
 
     def declare(function: Function) -> Function:
         label = name or str(getattr(function, "__name__", ""))
-        if (
-            not (label.isidentifier() and label.isascii())
-            or keyword.iskeyword(label)
-            or label.startswith("__")
-        ):
-            raise ComposeError(f"{label!r} cannot stand in a formula. Pass name= a plain ASCII identifier.")
+        check_name(label)
         arguments, result = _read_signature(function, label, vectorize, bind)
         call = RowByRow(function, arguments, result) if vectorize else function
         spec = Primitive(label, call, arguments, result, inspect.getdoc(function) or "", symbol)
@@ -54,6 +49,11 @@ def primitive(
         return function
 
     return declare if function is None else declare(function)
+
+
+def check_name(name: str) -> None:
+    if not (name.isidentifier() and name.isascii()) or keyword.iskeyword(name) or name.startswith("__"):
+        raise ComposeError(f"{name!r} cannot stand in a formula. Pass name= a plain ASCII identifier.")
 
 
 def read_annotation(name: str, annotation: Any) -> Operand | Parameter | None:

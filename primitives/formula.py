@@ -73,8 +73,13 @@ def to_factor(expression: Expression) -> str:
     return text if binding > _PRODUCT else f"({text})"
 
 
-def parse(text: str, primitives: Mapping[str, Primitive], shapes: Mapping[str, str]) -> Expression:
-    """Read a formula. `shapes` gives each input's name and whether it is a scalar, vector or category."""
+def parse(
+    text: str, primitives: Mapping[str, Primitive], shapes: Mapping[str, str], free: bool = False
+) -> Expression:
+    """Read a formula. `shapes` gives each input's name and whether it is a scalar, vector or category.
+
+    With `free`, any other name is a scalar input.
+    """
     reader = _Reader(text, primitives, shapes)
     if len(text) > MAX_CHARACTERS:
         reader.refuse(f"it is longer than the limit of {MAX_CHARACTERS:,} characters")
@@ -84,6 +89,9 @@ def parse(text: str, primitives: Mapping[str, Primitive], shapes: Mapping[str, s
         reader.refuse(getattr(error, "msg", str(error)))
     except (RecursionError, MemoryError):
         reader.refuse(f"it is nested deeper than the limit of {MAX_NESTING}")
+    if free:
+        names = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+        reader.shapes = {**dict.fromkeys(names, "scalar"), **shapes}
     expression = reader.read(tree, 0)
     if reader.shape(expression) != "scalar":
         reader.refuse("it must give one number for each row")

@@ -11,6 +11,7 @@ import numpy as np
 from compose.primitives.expression import Apply, Const, Expression, evaluate, fold, input_names
 from compose.primitives.formula import format_constant, to_factor, to_text
 from compose.primitives.kinds import Array
+from compose.primitives.naming import NamedTerm, as_primitive
 from compose.primitives.probe import quietly
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ class Term:
 
     def __str__(self) -> str:
         return f"{format_constant(self.weight)}*{to_factor(self.expression)}"
+
+    def as_primitive(self, name: str, *, bind: bool = False) -> NamedTerm:
+        """The term, without its weight, as a primitive for another table. See `naming.as_primitive`."""
+        return as_primitive(self.expression, name, bind=bind)
 
 
 @dataclass(frozen=True, slots=True)
