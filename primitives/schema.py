@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -187,14 +188,22 @@ def read_days(column: pd.Series) -> Array:
     return ((moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(np.float64)
 
 
+def _category_key(text: str) -> str:
+    """Letter case is a slip, except among doubled letters: the genotypes AA, Aa and aa are three."""
+    key = plain(text)
+    return " ".join(text.split()) if re.fullmatch(r"(([a-z])[/|]?\2 ?)+", key) else key
+
+
 def read_categories(column: pd.Series, levels: Iterable[str]) -> Array:
     """Each value as text, in the spelling of `levels`, or else of the column's first use. A gap is ""."""
     try:
         codes, values = pd.factorize(column)
     except TypeError:  # cells that hold lists or dicts
         codes, values = pd.factorize(column.astype(str))
-    spelling = {plain(level): level for level in levels}
+    spelling = {_category_key(level): level for level in levels}
     texts = [
         format_constant(float(v)) if isinstance(v, float | np.floating) else str(v).strip() for v in values
     ]
-    return np.array([*(spelling.setdefault(plain(text), text) for text in texts), ""], dtype=object)[codes]
+    return np.array([*(spelling.setdefault(_category_key(text), text) for text in texts), ""], dtype=object)[
+        codes
+    ]
