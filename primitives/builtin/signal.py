@@ -1,0 +1,215 @@
+"""Curves, time series and spectra of any length.
+
+A position runs from 0 (the first column) to 1 (the last), and a width is a share of the length.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import Annotated, Any
+
+import numpy as np
+
+from compose.primitives.declare import primitive
+from compose.primitives.kinds import Array, Choices, Range, Scalar, Vector
+
+Position = Annotated[float, Range(0, 1)]
+Width = Annotated[float, Choices(0.05, 0.1, 0.2, 0.4)]
+Frequency = Annotated[float, Range(0.005, 0.5, log=True)]
+
+_CYCLES = 4  # in each segment of `band_power`: the band is about a quarter of its frequency wide
+
+
+def _weights(build: Callable[..., Array]) -> Callable[..., Array]:
+    """Turn a builder of constant weights into `x @ weights`, which is far faster than a reduction by rows."""
+
+    @lru_cache(maxsize=512)
+    def cached(single: bool, *arguments: Any) -> Array:
+        return build(*arguments).astype(np.float32 if single else np.float64)
+
+    @wraps(build)
+    def product(x: Vector, *settings: Any) -> Array:
+        return x @ cached(x.dtype == np.float32, x.shape[1], *settings)
+
+    return product
+
+
+@_weights
+def _average(length: int) -> Array:
+    return np.full(length, 1 / length)
+
+
+@_weights
+def _trend(length: int) -> Array:
+    steps = np.arange(length) - (length - 1) / 2
+    return steps / (steps @ steps)
+
+
+@_weights
+def _moment(length: int, order: int) -> Array:
+    return np.linspace(0, 1, length) ** order
+
+
+@_weights
+def _wave(length: int, frequency: float) -> Array:
+    """(length, 2): a tapered cosine and sine that ignore any offset."""
+    steps = np.arange(length)
+    taper = np.sin(np.pi * (steps + 0.5) / length)[:, None]
+    waves = np.column_stack([np.cos(2 * np.pi * frequency * steps), np.sin(2 * np.pi * frequency * steps)])
+    return taper * (waves - (taper * waves).sum(axis=0) / taper.sum()) / taper.sum()
+
+
+def _part(x: Vector, position: float, width: float) -> Vector:
+    """At least two columns around a position, moved inwards where they would pass an end."""
+    length = x.shape[1]
+    count = max(2, round(width * length))
+    start = min(max(round(position * (length - 1) - (count - 1) / 2), 0), length - count)
+    return x[:, start : start + count]
+
+
+def _centred(x: Vector) -> Vector:
+    return x - _average(x)[:, None]
+
+
+@primitive
+def diff(x: Vector) -> Vector:
+    """Change from each column to the next."""
+    return x[:, 1:] - x[:, :-1]
+
+
+@primitive
+def smooth(x: Vector) -> Vector:
+    """Moving average over a twentieth of the length, and three columns at least. Ends use what there is."""
+    length = x.shape[1]
+    reach = max(1, round(length / 40))
+    first, last = (np.clip(np.arange(length) + shift, 0, length - 1) for shift in (-reach, reach))
+    total = np.cumsum(x, axis=1)
+    return (total[:, last] - total[:, first] + x[:, first]) / (last - first + 1).astype(np.int16)
+
+
+@primitive
+def standardise(x: Vector) -> Vector:
+    """The row less its mean, over its standard deviation: removes offset and gain (SNV, for spectra)."""
+    return _centred(x) / std(x)[:, None]
+
+
+@primitive
+def cumulative(x: Vector) -> Vector:
+    """Running total."""
+    return np.cumsum(x, axis=1)
+
+
+@primitive
+def at(x: Vector, position: Position) -> Scalar:
+    """The column nearest to a position: 0 is the first, 1 the last."""
+    return x[:, round(position * (x.shape[1] - 1))]
+
+
+@primitive
+def level(x: Vector, position: Position, width: Width) -> Scalar:
+    """Mean of the window around a position. Position and width are shares of the length."""
+    return _average(_part(x, position, width))
+
+
+@primitive
+def slope(x: Vector, position: Position, width: Width) -> Scalar:
+    """Least-squares rise from one column to the next, in the window around a position."""
+    return _trend(_part(x, position, width))
+
+
+@primitive
+def spread(x: Vector, position: Position, width: Width) -> Scalar:
+    """Standard deviation of the window around a position."""
+    return std(_part(x, position, width))
+
+
+@primitive
+def peak(x: Vector, position: Position, width: Width) -> Scalar:
+    """Highest value in the window around a position."""
+    return _part(x, position, width).max(axis=1)
+
+
+@primitive
+def trough(x: Vector, position: Position, width: Width) -> Scalar:
+    """Lowest value in the window around a position."""
+    return _part(x, position, width).min(axis=1)
+
+
+@primitive
+def mean(x: Vector) -> Scalar:
+    """Mean of all columns."""
+    return _average(x)
+
+
+@primitive
+def std(x: Vector) -> Scalar:
+    """Standard deviation of all columns."""
+    deviations = _centred(x)
+    return np.sqrt(_average(deviations * deviations))
+
+
+@primitive
+def skewness(x: Vector) -> Scalar:
+    """Third standardised moment: positive where the extremes point upwards."""
+    scores = standardise(x)
+    return _average(scores * scores * scores)
+
+
+@primitive
+def kurtosis(x: Vector) -> Scalar:
+    """Fourth standardised moment: high for spikes, 3 for Gaussian noise."""
+    scores = standardise(x)
+    squares = scores * scores
+    return _average(squares * squares)
+
+
+@primitive
+def highest(x: Vector) -> Scalar:
+    """Highest value."""
+    return x.max(axis=1)
+
+
+@primitive
+def lowest(x: Vector) -> Scalar:
+    """Lowest value."""
+    return x.min(axis=1)
+
+
+@primitive
+def peak_position(x: Vector) -> Scalar:
+    """Where the highest value first occurs: 0 is the first column, 1 the last."""
+    return x.argmax(axis=1) / (x.shape[1] - 1)
+
+
+@primitive
+def centroid(x: Vector) -> Scalar:
+    """Mean position, weighted by the size of each value."""
+    sizes = np.abs(x)
+    return _moment(sizes, 1) / _moment(sizes, 0)
+
+
+@primitive
+def roughness(x: Vector) -> Scalar:
+    """Mean size of the step from one column to the next."""
+    return _average(np.abs(diff(x)))
+
+
+@primitive
+def band_power(x: Vector, frequency: Frequency) -> Scalar:
+    """Power near a frequency, in cycles for each column, averaged over segments of four cycles."""
+    rows, length = x.shape
+    segments = max(1, int(length * frequency / _CYCLES))
+    span = length // segments
+    response = _wave(x[:, : segments * span].reshape(-1, span), frequency).reshape(rows, 2 * segments)
+    return 4 * _average(response * response)
+
+
+@primitive
+def distance(a: Vector, b: Vector) -> Scalar:
+    """Root mean square difference between two vectors of one length."""
+    return np.sqrt(_average((a - b) * (a - b)))
+
+
+@primitive
+def correlation(a: Vector, b: Vector) -> Scalar:
+    """Pearson's correlation between two vectors of one length."""
+    return _average(standardise(a) * standardise(b))
