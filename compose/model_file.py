@@ -1,5 +1,6 @@
 """The saved model: versioned JSON that holds formulas as text, and no code."""
 
+import codecs
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ from compose.primitives.schema import Field, Schema
 
 VERSION = 1
 MAX_BYTES = 50_000_000
+MAX_FORMULA_CHARACTERS = 1_000_000  # over all distinct terms
 _PROBE_ROWS = 512
 
 
@@ -83,14 +85,9 @@ def restore(text: str | bytes, own: Library, origin: str) -> Model:
         )
     library = Library([file.libraries, own])
     schema = Schema(tuple(file.inputs))
-    parsed: dict[str, Expression] = {}
+    parsed = _parse_terms(file, library, schema, origin)
 
     def program(stored: _Program) -> Program:
-        for _, formula, _ in stored.terms:
-            if formula not in parsed:
-                parsed[formula] = parse(formula, library.primitives, schema.shapes)
-            if isinstance(parsed[formula], Const):
-                raise ComposeError(f"{origin} is damaged: the term {formula!r} reads no input.")
         return Program(
             stored.intercept, tuple(Term(weight, parsed[f], mean) for weight, f, mean in stored.terms)
         )
@@ -112,9 +109,26 @@ def restore(text: str | bytes, own: Library, origin: str) -> Model:
     return model
 
 
+def _parse_terms(file: _File, library: Library, schema: Schema, origin: str) -> dict[str, Expression]:
+    programs = [*file.programs, *(program for points in file.frontiers for _, program in points)]
+    formulas = dict.fromkeys(formula for program in programs for _, formula, _ in program.terms)
+    if sum(map(len, formulas)) > MAX_FORMULA_CHARACTERS:
+        raise ComposeError(
+            f"{origin} has terms past the limit of {MAX_FORMULA_CHARACTERS:,} characters in all."
+        )
+    try:
+        parsed = {formula: parse(formula, library.primitives, schema.shapes) for formula in formulas}
+    except ComposeError as error:
+        raise ComposeError(f"{origin} is damaged, or a primitive has changed. {error}") from error
+    if any(isinstance(expression, Const) for expression in parsed.values()):
+        raise ComposeError(f"{origin} is damaged: one of its terms reads no input.")
+    return parsed
+
+
 def _validate(text: str | bytes, origin: str) -> _File:
     if len(text) > MAX_BYTES:
         raise ComposeError(f"{origin} is larger than the limit of {MAX_BYTES // 10**6} MB for a model.")
+    text = text.removeprefix("\ufeff") if isinstance(text, str) else text.removeprefix(codecs.BOM_UTF8)
     try:
         version = _Header.model_validate_json(text).version
     except ValidationError as error:
@@ -130,6 +144,8 @@ def _validate(text: str | bytes, origin: str) -> _File:
         ) from error
     if not len(file.programs) == len(file.frontiers) == (len(file.classes) if len(file.classes) > 2 else 1):
         raise ComposeError(f"{origin} is damaged: its programs do not match its classes.")
+    if len(set(file.classes)) < len(file.classes) or len({f.name for f in file.inputs}) < len(file.inputs):
+        raise ComposeError(f"{origin} is damaged: it lists a class or an input twice.")
     # Anything else would be taken for the path of a file to run.
     if unknown := set(file.libraries) - set(BUILT_IN):
         raise ComposeError(f"{origin} needs the library {min(unknown)!r}, which this Compose does not have.")

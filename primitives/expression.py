@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 
 from compose.primitives.kinds import Array, Setting
-from compose.primitives.operators import MULTIPLY
+from compose.primitives.operators import ADD, MULTIPLY, NEGATE, SUBTRACT
 from compose.primitives.spec import Primitive
 
 Result = TypeVar("Result")
@@ -161,3 +161,13 @@ def apply(primitive: Primitive, *arguments: Expression | float) -> Apply:
         for argument in arguments
     ]
     return Apply(primitive, tuple(wrapped))
+
+
+def summands(expression: Expression) -> list[Expression]:
+    """The terms of a sum, without their weights. A weighted bracket, as in 2*(a - b), stays whole."""
+    if isinstance(expression, Apply) and expression.primitive in (ADD, SUBTRACT, NEGATE):
+        return [term for argument in expression.arguments for term in summands(argument)]
+    if isinstance(expression, Apply) and expression.primitive == MULTIPLY:
+        first, second = expression.arguments
+        return [second if isinstance(first, Const) else expression]
+    return [expression]

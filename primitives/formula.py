@@ -11,6 +11,7 @@ from compose.primitives import operators
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply, Const, Expression, Input, Level, fold, is_flag
 from compose.primitives.kinds import Parameter, Setting
+from compose.primitives.probe import quietly
 from compose.primitives.spec import Primitive
 
 MAX_CHARACTERS = 20_000
@@ -84,7 +85,8 @@ def parse(
     if len(text) > MAX_CHARACTERS:
         reader.refuse(f"it is longer than the limit of {MAX_CHARACTERS:,} characters")
     try:
-        tree = ast.parse(text.strip(), mode="eval").body
+        with quietly():
+            tree = ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError) as error:
         reader.refuse(getattr(error, "msg", str(error)))
     except (RecursionError, MemoryError):
@@ -92,7 +94,13 @@ def parse(
     if free:
         names = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
         reader.shapes = {**dict.fromkeys(names, "scalar"), **shapes}
-    expression = reader.read(tree, 0)
+    with quietly():
+        expression = reader.read(tree, 0)
+    # Reading adds factors and digits, and a model that cannot be opened again must never be made.
+    if fold(expression, lambda _, depths: 1 + max(depths, default=0)) > MAX_NESTING:
+        reader.refuse(f"it is nested deeper than the limit of {MAX_NESTING}")
+    if expression.size > MAX_NESTING and len(to_text(expression)) > MAX_CHARACTERS:
+        reader.refuse(f"it is longer than the limit of {MAX_CHARACTERS:,} characters")
     if reader.shape(expression) != "scalar":
         reader.refuse("it must give one number for each row")
     return expression

@@ -4,7 +4,7 @@ import fnmatch
 import keyword
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,17 +36,23 @@ def as_frame(table: Any) -> pd.DataFrame:
     frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, copy=False)
     if all(isinstance(name, str) for name in frame.columns.tolist()):
         return frame
-    return frame.rename(columns=lambda name: f"x{name}" if isinstance(name, int | np.integer) else str(name))
+    return frame.rename(columns=_text_name)
+
+
+def _text_name(name: Any) -> str:
+    return f"x{name}" if isinstance(name, int | np.integer) else str(name)
 
 
 def vector_columns(names: Sequence[str], vectors: Vectors | None) -> dict[str, tuple[str, ...]]:
     """Each vector's columns: a glob's in the table's order, a list's in its own."""
-    groups = {}
-    for vector, wanted in (vectors or {}).items():
+    groups, exact = {}, set(names)
+    for vector, wanted in _by_name(vectors, "vectors={'curve': 'gate_*'}").items():
         if isinstance(wanted, str):
             found = [name for name in names if fnmatch.fnmatchcase(name.casefold(), wanted.casefold())]
+        elif isinstance(wanted, Iterable):
+            found = [name if name in exact else match_name(name, names) for name in map(_text_name, wanted)]
         else:
-            found = [match_name(f"x{name}" if isinstance(name, int) else name, names) for name in wanted]
+            raise ComposeError(f"Vector {vector!r} takes a glob or a list of columns, not {wanted!r}.")
         if len(found) < 2:
             raise ComposeError(
                 f"Vector {vector!r} needs two or more columns, but {wanted!r} matches {len(found)}."
@@ -71,8 +77,16 @@ def infer_schema(
     grouped = {column for members in groups.values() for column in members}
     singles = [name for name in names if name not in grouped]
     facts = {
-        match_name(name, [*groups, *singles]): _facts(name, fact) for name, fact in (columns or {}).items()
+        match_name(name, [*groups, *(name for name in names if name not in groups)]): _facts(name, fact)
+        for name, fact in _by_name(columns, "columns={'age': Column(unit='year')}").items()
     }
+    for vector, members in groups.items():
+        if inside := facts.keys() & set(members) - {vector}:
+            raise ComposeError(
+                f"Column {min(inside)!r} is part of the vector {vector!r}. Describe that instead."
+            )
+        if vector in facts and facts[vector].category:
+            raise ComposeError(f"Vector {vector!r} cannot hold categories.")
     taken = {*reserved, *keyword.kwlist}
     # A name that is valid as it stands keeps it, whatever the order of the columns.
     order = sorted([*groups, *singles], key=lambda name: not name.isidentifier())
@@ -103,6 +117,12 @@ def infer_schema(
         if _FEWEST_GAPS <= gaps < len(frame):
             fields.append(Field(_identifier(f"{name}_missing", taken), (name,), "gap"))
     return Schema(tuple(fields))
+
+
+def _by_name(statements: Any, example: str) -> dict[str, Any]:
+    if not isinstance(statements, Mapping | None):
+        raise ComposeError(f"Give a mapping by name, as in {example}, not {statements!r}.")
+    return {_text_name(name): statement for name, statement in (statements or {}).items()}
 
 
 def _facts(name: str, fact: Column | Mapping[str, Any]) -> Column:

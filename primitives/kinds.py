@@ -61,8 +61,10 @@ class Choices:
     values: tuple[Setting, ...]
 
     def __init__(self, *values: Setting) -> None:
-        if not values or not all(isinstance(value, int | float | str) for value in values):
-            raise ComposeError("Choices takes one or more numbers or strings, as in Choices(1, 2, 4).")
+        values = tuple(value.item() if isinstance(value, np.generic) else value for value in values)
+        printable = (isinstance(v, int | str) or (isinstance(v, float) and np.isfinite(v)) for v in values)
+        if not values or not all(printable):
+            raise ComposeError("Choices takes one or more finite numbers or strings, as in Choices(1, 2, 4).")
         object.__setattr__(self, "values", values)
 
 
@@ -84,6 +86,10 @@ class Parameter:
     domain: Range | Choices
     whole: bool = False
 
+    def __post_init__(self) -> None:
+        if self.whole and isinstance(self.domain, Range) and np.ceil(self.domain.low) > self.domain.high:
+            raise ComposeError(f"Parameter {self.name!r} is an int, but {self.domain} holds no whole number.")
+
     def at(self, position: float) -> Setting:
         """The value that lies `position` (0 to 1) of the way through the domain."""
         if isinstance(self.domain, Choices):
@@ -94,13 +100,16 @@ class Parameter:
         value = low * (high / low) ** position if self.domain.log else low + (high - low) * position
         if self.whole:
             return int(min(max(round(value), np.ceil(low)), np.floor(high)))
-        return float(min(max(float(f"{value:.3g}"), low), high))
+        # Short enough to print, yet fine enough to move within a narrow range far from zero.
+        digits = 3 + int(np.log10(max(abs(low), abs(high), high - low) / (high - low)))
+        return float(min(max(float(f"{value:.{digits}g}"), low), high))
 
     def grid(self, points: int) -> tuple[Setting, ...]:
         """Every choice, or up to `points` values that span the range."""
         if isinstance(self.domain, Choices):
             return self.domain.values
-        return tuple(dict.fromkeys(self.at(step / (points - 1)) for step in range(points)))
+        positions = [step / (points - 1) for step in range(points)] if points > 1 else [0.5]
+        return tuple(dict.fromkeys(map(self.at, positions)))
 
     def admits(self, value: Setting) -> bool:
         if isinstance(self.domain, Choices):

@@ -42,9 +42,8 @@ class Library(Mapping[str, Callable[..., Any]]):
                 item for item in vars(source).values() if isinstance(getattr(item, "spec", None), Primitive)
             ]
             if not found:
-                raise ComposeError(
-                    f"{source.__file__} declares no primitive. Put @primitive above each function."
-                )
+                label = getattr(source, "__file__", source.__name__)
+                raise ComposeError(f"{label} declares no primitive. Put @primitive above each function.")
             self._add(found, origin)
         elif isinstance(source, Iterable):
             for item in source:
@@ -86,7 +85,7 @@ def _run_file(path: Path) -> ModuleType:
         module.__file__ = str(path)
         try:
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             del sys.modules[name]
             cause = error if isinstance(error, ComposeError) else f"{type(error).__name__}: {error}"
             raise ComposeError(f"Cannot load {path}: {cause}") from error

@@ -1,5 +1,6 @@
 """Give a formula a name, so that the next search can use it as one move."""
 
+import os
 import re
 from collections.abc import Collection
 from typing import Any
@@ -40,10 +41,10 @@ class NamedTerm:
     def __repr__(self) -> str:
         return f"{self.__name__}({', '.join(slot.name for slot in self.spec.operands)}) = {self.formula}"
 
-    def source(self, *files: str) -> str:
+    def source(self, *files: str | os.PathLike[str]) -> str:
         """The text of a .py file for `--primitives`. `files` hold any of your own functions that it calls."""
         header = "from compose.primitives.naming import from_formula"
-        return f"{header}\n\n{self.__name__} = {self._declaration(files)}\n"
+        return f"{header}\n\n{self.__name__} = {self._declaration(tuple(map(str, files)))}\n"
 
     def _declaration(self, files: tuple[str, ...]) -> str:
         given = Library(files)

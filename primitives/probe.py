@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from compose.primitives.errors import ComposeError
-from compose.primitives.kinds import Array, Setting
+from compose.primitives.kinds import Array, Choices, Setting
 from compose.primitives.spec import Primitive
 
 _ROWS = 13
+_CHOICES = 12
 _WIDTHS = (32, 2, 3, 4, 128)
 
 
@@ -83,40 +84,53 @@ def result_width(primitive: Primitive, width: int, settings: Sequence[Setting] |
 def check_declaration(primitive: Primitive) -> None:
     """Check a new primitive. One that needs vectors of a special width is checked when it meets them."""
     if all(slot.shape != "vector" for slot in primitive.operands):
-        check(primitive, _WIDTHS[0])
-    elif width := next((w for w in _WIDTHS if result_width(primitive, w) is not None), None):
-        check(primitive, width)
+        return check(primitive, _WIDTHS[0])
+    width = next((w for w in _WIDTHS if result_width(primitive, w) is not None), None)
+    try:
+        check(primitive, width or _WIDTHS[0])
+    except ComposeError as error:
+        if width or isinstance(error.__cause__, AttributeError | ImportError):  # no width helps
+            raise
 
 
 def check(primitive: Primitive, width: int) -> None:
     """Refuse a function that is not row-wise, is random, changes its input or returns the wrong shape."""
-    label = f"Primitive {primitive.name!r}"
+    middle, samples = _middle(primitive), _samples(primitive, width)
     with quietly():
-        for operands in _samples(primitive, width):
-            copies = [value.copy() for value in operands]
-            result = primitive(*primitive.arrange(copies, _middle(primitive)))
-            if not all(np.array_equal(*pair) for pair in zip(operands, copies, strict=True)):
-                raise ComposeError(f"{label} changes its input. Work on a copy: write x = x + 1, not x += 1.")
-            vector = primitive.result.shape == "vector"
-            if result.ndim != 1 + vector or len(result) != _ROWS:
-                wanted = "a (rows, width) array" if vector else "one value per row (reduce with axis=1)"
-                raise ComposeError(
-                    f"{label} returned shape {result.shape} for {_ROWS} rows. Return {wanted}."
-                )
-            if result.dtype.kind not in "fiub":
-                raise ComposeError(f"{label} returned {result.dtype} values. Return real numbers.")
-            result = result.astype(np.float64)
-            if not _same(result, _run(primitive, operands).astype(np.float64)):
-                raise ComposeError(
-                    f"{label} is random: two calls on the same rows differed. Remove the randomness or state."
-                )
-            for rows in (np.arange(_ROWS)[:4:-1], np.array([2, 2, 0]), np.array([7])):
-                part = _run(primitive, [value[rows] for value in operands]).astype(np.float64)
-                if not _same(result[rows], part):
-                    raise ComposeError(
-                        f"{label} is not row-wise: a row's result depends on the other rows, as with a "
-                        "z-score or a rank. Use fixed constants, and reduce vectors with axis=1."
-                    )
+        for operands in samples:
+            _check_call(primitive, operands, middle)
+        # Each choice may take another branch. One that does not suit this width is never played.
+        for index, slot in enumerate(primitive.parameters):
+            for value in slot.domain.values[:_CHOICES] if isinstance(slot.domain, Choices) else ():
+                settings = [*middle[:index], value, *middle[index + 1 :]]
+                if result_width(primitive, width, settings) is not None:
+                    _check_call(primitive, samples[0], settings)
+
+
+def _check_call(primitive: Primitive, operands: Sequence[Array], settings: Sequence[Setting]) -> None:
+    label = f"Primitive {primitive.name!r}"
+    copies = [value.copy() for value in operands]
+    result = primitive(*primitive.arrange(copies, settings))
+    if not all(np.array_equal(*pair) for pair in zip(operands, copies, strict=True)):
+        raise ComposeError(f"{label} changes its input. Work on a copy: write x = x + 1, not x += 1.")
+    vector = primitive.result.shape == "vector"
+    if result.ndim != 1 + vector or len(result) != _ROWS:
+        wanted = "a (rows, width) array" if vector else "one value per row (reduce with axis=1)"
+        raise ComposeError(f"{label} returned shape {result.shape} for {_ROWS} rows. Return {wanted}.")
+    if result.dtype.kind not in "fiub":
+        raise ComposeError(f"{label} returned {result.dtype} values. Return real numbers.")
+    result = result.astype(np.float64)
+    if not _same(result, _run(primitive, operands, settings).astype(np.float64)):
+        raise ComposeError(
+            f"{label} is random: two calls on the same rows differed. Remove the randomness or state."
+        )
+    for rows in (np.arange(_ROWS)[:4:-1], np.array([2, 2, 0]), np.array([7])):
+        part = _run(primitive, [value[rows] for value in operands], settings).astype(np.float64)
+        if not _same(result[rows], part):
+            raise ComposeError(
+                f"{label} is not row-wise: a row's result depends on the other rows, as with a "
+                "z-score or a rank. Use fixed constants, and reduce vectors with axis=1."
+            )
 
 
 def habits(primitive: Primitive, width: int) -> Habits:

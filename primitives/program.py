@@ -71,12 +71,14 @@ class Program:
     def undefined(self, inputs: Mapping[str, Array]) -> Array:
         """(rows, terms): where a term has no finite value."""
         with quietly():
-            return ~np.isfinite(np.array(self._raw_shares(inputs)).reshape(-1, row_count(inputs)).T)
+            return ~np.isfinite(
+                np.array(self._raw_shares(inputs)).reshape(len(self.terms), row_count(inputs)).T
+            )
 
     def shares(self, inputs: Mapping[str, Array]) -> Array:
         """(rows, terms): what each term adds to the log-odds."""
         with quietly():
-            raw = np.array(self._raw_shares(inputs)).reshape(-1, row_count(inputs)).T
+            raw = np.array(self._raw_shares(inputs)).reshape(len(self.terms), row_count(inputs)).T
         return np.where(np.isfinite(raw), raw, [term.average for term in self.terms])
 
     def evaluate(self, inputs: Mapping[str, Array]) -> Array:

@@ -48,8 +48,8 @@ class Primitive:
             return np.asarray(self.function(*arguments))
         except Exception as error:
             raise ComposeError(
-                f"Primitive {self.name!r} raised {type(error).__name__}: {error}. "
-                "Correct it, or return NaN for the rows where it is undefined."
+                f"Primitive {self.name!r} raised {type(error).__name__}: {error}. Correct it, or return NaN "
+                "for the rows where it is undefined. With `if` or `math`, use @primitive(vectorize=True)."
             ) from error
 
 

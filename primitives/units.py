@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from math import log10
+from typing import Any
 
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Unit
@@ -22,10 +23,17 @@ def parse_unit(text: str) -> Unit:
 
     registry = pint.get_application_registry()
     try:
-        factor, base = registry.get_base_units(registry.parse_units(text), check_nonmult=False)
+        parts: Any = pint.util.to_units_container(registry.parse_units(text))
+        bases = [(registry.get_base_units(name, check_nonmult=False), power) for name, power in parts.items()]
     except Exception as error:  # Pint's parser raises many unrelated types
         raise ComposeError(f"{text!r} is not a unit that Pint knows. Write it like 'kg/m**3'.") from error
-    return _product([((*base.dimensionality.items(), (_SCALE, log10(factor))), 1.0)])
+    # Each named unit is rounded before it is raised, so that "inch**2" equals an inch times an inch.
+    return _product(
+        [
+            ((*base.dimensionality.items(), (_SCALE, round(log10(factor), 4))), power)
+            for (factor, base), power in bases
+        ]
+    )
 
 
 def _product(factors: Sequence[tuple[Unit, float]]) -> Unit:
