@@ -1,1 +1,7 @@
-"""The game and its Gymnasium environments."""
+"""The game and its Gymnasium environments. Importing this package registers them."""
+
+import gymnasium
+
+gymnasium.register("compose/Xor-v0", entry_point="compose.envs.gym_env:XorEnv")
+gymnasium.register("compose/Compose-v0", entry_point="compose.envs.gym_env:TableEnv")
+gymnasium.register("compose/Tasks-v0", entry_point="compose.envs.task_env:TasksEnv")

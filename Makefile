@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet
+
+.PHONY: demo test soak bench
+
+demo: .venv/.core
+	$(BIN)/compose demo
+
+test: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+
+soak: .venv/.dev
+	COMPOSE_SOAK=1 $(BIN)/pytest tests/dig tests/install
+
+bench: .venv/.dev
+	$(INSTALL) -e ".[bench]"
+	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.dig
+	$(BIN)/python -m benchmarks.agents
+	$(BIN)/python -m benchmarks.knowledge
+
+.venv/.core: pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(INSTALL) -e .
+	touch $@
+
+.venv/.dev: .venv/.core
+	$(INSTALL) torch==2.13.0
+	$(INSTALL) -e ".[dev,rl,dask]"
+	touch $@

@@ -1,0 +1,84 @@
+"""The board: one problem's rows, the values of expressions on them, and the first moves' operands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from compose.envs.blocks import Block, Extender, Family, Group
+from compose.envs.objectives import OBJECTIVES, Objective
+from compose.envs.problem import Problem
+from compose.envs.rules import Rules
+from compose.primitives.errors import ComposeError
+from compose.primitives.expression import Expression, evaluate
+from compose.primitives.kinds import Array, Kind
+
+_STORE_BYTES = 128 * 2**20
+_BLOCK_VALUES = 2**19
+
+
+class Board:
+    """What all the games on one problem share."""
+
+    ROWS = 2048  # candidates are nominated on at most this many rows, and confirmed on all
+
+    def __init__(self, problem: Problem, rules: Rules, objective: str = "log_loss") -> None:
+        if objective not in OBJECTIVES:
+            raise ComposeError(f"There is no objective {objective!r}. Choose from {', '.join(OBJECTIVES)}.")
+        self.problem, self.rules, self.objective_type = problem, rules, OBJECTIVES[objective]
+        self.objective = self.given(())
+        self._store: dict[Expression, Array] = {}
+        widest = max((len(field.columns) for field in problem.schema.fields), default=1)
+        self._capacity = _STORE_BYTES // (4 * problem.rows * widest)
+        self._noise = np.random.default_rng(1).standard_normal(problem.rows + 4 * widest).astype(np.float32)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "alone"} | {"_store": {}}
+
+    def values(self, expression: Expression) -> Array:
+        """float32, for nominating. Kept within a fixed number of bytes."""
+        if (values := self._store.get(expression)) is None:
+            if len(self._store) > self._capacity:
+                self._store.clear()
+            values = evaluate(expression, self.problem.inputs, self._store, np.float32)
+        return values if values.flags.c_contiguous else np.ascontiguousarray(values)
+
+    def exact(self, expressions: Sequence[Expression]) -> Array:
+        """float64 (expressions, rows), for deciding."""
+        seen: dict[Expression, Array] = {}
+        values = [evaluate(expression, self.problem.inputs, seen) for expression in expressions]
+        return np.array(values).reshape(len(values), self.problem.rows)
+
+    def given(self, kept: Sequence[Expression]) -> Objective:
+        """The objective for new terms, once these are kept."""
+        return self.objective_type(self.problem, self.exact(kept))
+
+    def noise(self, width: int) -> tuple[Array, Array]:
+        """Fixed random directions over rows and over components, to tell vectors apart."""
+        return self._noise[: self.problem.rows], np.resize(self._noise[self.problem.rows :], width)
+
+    @cached_property
+    def alone(self) -> Extender:
+        """The moves that take no second operand."""
+        return Extender(self, ())
+
+    def reductions(self, kind: Kind) -> list[Family]:
+        return [family for family in self.alone.families(kind) if family.primitive.result.shape != "vector"]
+
+    def blocks(self, expressions: Iterable[Expression], group: Group) -> Iterator[Block]:
+        """Ready-made expressions as blocks of candidates."""
+        by_kind: dict[Kind | None, list[Expression]] = {}
+        for expression in expressions:
+            kind = self.rules.kind(expression)
+            by_kind.setdefault(kind if kind.width else None, []).append(expression)
+        for shared, members in by_kind.items():
+            step = max(_BLOCK_VALUES // (self.problem.rows * (shared.width if shared else 1)), 1)
+            for start in range(0, len(members), step):
+                chunk = members[start : start + step]
+                charges = np.array([self.rules.charge(expression) for expression in chunk])
+                yield Block(
+                    group, np.array([self.values(item) for item in chunk]), charges, chunk.__getitem__
+                )

@@ -1,0 +1,105 @@
+"""What the game is played for: log loss less a charge (the default), or the paper's accuracy."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import numpy as np
+
+from compose.envs import kernel
+from compose.envs.kernel import CUT, LOG, RANK, VALUE, VIEWS
+from compose.envs.logistic import fit_logistic
+from compose.envs.problem import Problem
+from compose.envs.rules import EXPERT_CHARGE
+from compose.primitives.kinds import Array
+
+_RIDGE = 0.02  # on standardised terms: just enough to keep a perfect rule's weight finite
+
+
+class Objective(Protocol):
+    """Scores candidates, given the values of the terms kept so far."""
+
+    composes_freely: bool  # whether moves may bring in constants and ready-made operands
+    charge_rate: float  # score lost for each nat of charge
+    full_score: float  # the gain of a perfect program
+    gain: float  # of the kept terms alone
+
+    def __init__(self, problem: Problem, kept: Array) -> None: ...
+
+    def nominate(self, block: Array, gains: Array) -> None:
+        """Fill in quick gains for a whole block."""
+
+    def examine(self, block: Array, gains: Array) -> tuple[Array, Array]:
+        """Complete the gains of a few nominees. Returns their promise, and keys that are equal for twins."""
+
+
+class LogLoss:
+    composes_freely = True
+    charge_rate = 0.6
+
+    def __init__(self, problem: Problem, kept: Array) -> None:
+        null = fit_logistic(kept[:0], problem, 0.0)
+        self.centres, self.scales = kept.mean(axis=1), kept.std(axis=1) + 1e-300
+        standard = (kept - self.centres[:, None]) / self.scales[:, None]
+        self.fit = fit_logistic(standard, problem, _RIDGE, null.coefficients) if len(kept) else null
+        self.full_score, self.gain = max(null.loss, 1e-9), null.loss - self.fit.loss
+        p = np.clip(0.5 + 0.5 * np.tanh(0.5 * self.fit.log_odds), 1e-6, 1 - 1e-6)
+        weight = problem.weight
+        # A floor under the curvature keeps one confidently wrong row from dominating the gains.
+        curvature = weight * (p * (1 - p) + (0.01 if len(kept) else 0.0))
+        residual = weight * (problem.target - p)
+        total = curvature.sum()
+        residual = (residual - residual.sum() * curvature / total) / np.sqrt(2 * total)
+        noise = np.random.default_rng(0).standard_normal(len(p))
+        self._table = np.column_stack(
+            [residual, curvature / total, weight, weight * p, weight * problem.target, noise]
+        )
+        self.residual, self.curvature = (np.ascontiguousarray(self._table[:, k], np.float32) for k in (0, 1))
+
+    def nominate(self, block: Array, gains: Array) -> None:
+        kernel.block_gains(block, self.residual, self.curvature, gains)
+
+    def examine(self, block: Array, gains: Array) -> tuple[Array, Array]:
+        keys, signatures = np.empty(block.shape, np.int64), np.empty(len(block))
+        kernel.sort_keys(block, keys)
+        keys.sort(axis=1)
+        kernel.ordered_gains(keys, self._table, gains, signatures)
+        # A few outliers can flatter the value view, but neither the ranks nor a threshold.
+        cut = gains[:, CUT]
+        smooth = np.maximum(
+            np.minimum(gains[:, VALUE], 1.3 * cut + 1), np.maximum(gains[:, LOG], gains[:, RANK])
+        )
+        promise = 0.5 * (smooth + np.maximum(smooth, cut))
+        return promise, signatures + np.round(np.log(gains[:, VALUE] + 2 * gains[:, LOG] + 1e-3), 3)
+
+
+class Accuracy:
+    """The share of rows whose output equals their label, -1 or +1, less 0.1 for each move."""
+
+    composes_freely = False
+    charge_rate = 0.1 / EXPERT_CHARGE
+    full_score = 1.0
+
+    def __init__(self, problem: Problem, kept: Array) -> None:
+        self._labels = np.where(problem.target > 0.5, 1, -1).astype(np.float32)
+        self._weight = problem.weight / problem.weight.sum()
+        self._noise = np.random.default_rng(0).standard_normal(problem.rows)
+        self.gain = float(self._weight @ (kept.sum(axis=0) == self._labels))
+
+    def nominate(self, block: Array, gains: Array) -> None:
+        kernel.block_accuracy(block, self._labels, self._weight, gains)
+
+    def examine(self, block: Array, gains: Array) -> tuple[Array, Array]:
+        return gains[:, VALUE].copy(), np.round(block @ self._noise, 4)
+
+
+OBJECTIVES: dict[str, type[Objective]] = {"log_loss": LogLoss, "paper": Accuracy}
+
+
+def assess(objective: Objective, block: Array) -> tuple[Array, Array, Array]:
+    """The promise, gains and keys of every candidate in a small block. Invalid ones promise -inf."""
+    block = np.require(block, np.float32, "CW")
+    gains = np.zeros((len(block), VIEWS))
+    objective.nominate(block, gains)
+    promise, keys = objective.examine(block, gains)
+    return np.where(np.isfinite(gains[:, VALUE]), promise, -np.inf), gains, keys

@@ -1,0 +1,195 @@
+"""The rules of the game: which applications are legal, and what each expression is charged."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from math import log
+
+from compose.primitives.errors import ComposeError
+from compose.primitives.expression import Apply, Const, Expression, Input, Level, is_flag, nodes
+from compose.primitives.kinds import Kind, Operand, Setting
+from compose.primitives.library import Library
+from compose.primitives.operators import MULTIPLY
+from compose.primitives.probe import Habits, check, habits, result_width
+from compose.primitives.schema import Schema, plain
+from compose.primitives.spec import Primitive
+from compose.primitives.units import UnitClash, parse_unit, result_unit
+
+# Charges are in nats: about the log of the number of alternatives that the search had at that node.
+OPERATOR_CHARGE = 1.7
+EXPERT_CHARGE = 0.7
+CONSTANT_CHARGE = 2.5
+PARAMETER_CHARGE = 1.2
+HINT_CHARGE = 0.5
+
+CONSTANT = Kind()  # a constant takes whatever unit it needs
+FLAG = Kind("flag", unit=())
+_SETTINGS = 48  # parameter combinations tried for one primitive
+_general_habits = cache(habits)  # the same in every fit
+
+
+class Rules:
+    def __init__(self, schema: Schema, library: Library, hints: Iterable[Expression] = ()) -> None:
+        self.schema = schema
+        self.hints = tuple(hints)
+        self.column_charge = log(max(len(schema.fields), 2))
+        self.unusable: dict[str, str] = {}  # a primitive that fits nothing in this table, and why
+        self.primitives = [bound for spec in library.primitives.values() if (bound := self._bind(spec))]
+        self.bound_inputs = {slot.column for spec in self.primitives for slot in spec.operands if slot.column}
+        self._results: dict[object, Kind | None] = {}
+        self._habits: dict[tuple[Primitive, int], Habits] = {}
+        self._widths: dict[object, int | None] = {}
+        self._kinds: dict[Expression, Kind] = {}
+        self._charges: dict[Expression, float] = {}
+        self._settings = {spec: _grid(spec) for spec in self.primitives}
+        for hint in self.hints:
+            for node in nodes(hint):
+                if isinstance(node, Apply):
+                    self._charges[node] = HINT_CHARGE if node == hint else self.column_charge
+        for spec in self.primitives:
+            self._check_on_vectors(spec, built_in=spec.name in library.origins)
+
+    def _bind(self, primitive: Primitive) -> Primitive | None:
+        """The primitive with its bound arguments tied to this table's inputs."""
+        if not any(slot.column for slot in primitive.operands):
+            return primitive
+        fields = [field for field in self.schema.fields if field.role not in ("gap", "category")]
+        names = {plain(field.columns[0]): field for field in fields if field.role != "vector"}
+        names |= {plain(field.name): field for field in fields} | {field.name: field for field in fields}
+        arguments = []
+        for slot in primitive.arguments:
+            if isinstance(slot, Operand) and slot.column:
+                field = names.get(slot.column) or names.get(plain(slot.column))
+                if field is None or field.shape != slot.shape:
+                    self.unusable[primitive.name] = f"the table has no {slot.shape} input {slot.column!r}"
+                    return None
+                slot = Operand(slot.name, slot.shape, None, field.name)
+            arguments.append(slot)
+        return replace(primitive, arguments=tuple(arguments))
+
+    def _check_on_vectors(self, primitive: Primitive, built_in: bool) -> None:
+        """A primitive for vectors can only now be tried at the widths that matter."""
+        widths = sorted({len(field.columns) for field in self.schema.fields if field.role == "vector"})
+        if built_in or all(slot.shape != "vector" for slot in primitive.operands):
+            return
+        if not widths:
+            self.unusable[primitive.name] = "it takes a Vector, and none was declared (see vectors=)"
+            return
+        working = [
+            w
+            for w in widths
+            if any(self._width(primitive, w, s) is not None for s in self.settings(primitive))
+        ]
+        for width in working or widths:
+            if not working or result_width(primitive, width) is not None:
+                check(primitive, width)
+
+    def settings(self, primitive: Primitive) -> list[tuple[Setting, ...]]:
+        return self._settings[primitive]
+
+    def habits(self, primitive: Primitive, width: int = 0) -> Habits:
+        if (primitive, width) not in self._habits:
+            self._habits[primitive, width] = (_general_habits if primitive.general else habits)(
+                primitive, width
+            )
+        return self._habits[primitive, width]
+
+    def _width(self, primitive: Primitive, width: int, settings: tuple[Setting, ...]) -> int | None:
+        if (primitive, width, settings) not in self._widths:
+            self._widths[primitive, width, settings] = result_width(primitive, width, settings)
+        return self._widths[primitive, width, settings]
+
+    def result(
+        self, primitive: Primitive, kinds: tuple[Kind, ...], settings: tuple[Setting, ...] = ()
+    ) -> Kind | None:
+        """The kind that a primitive makes of these operands; None if that is illegal."""
+        key = (primitive, kinds, settings)
+        if key not in self._results:
+            self._results[key] = self._result(primitive, kinds, settings)
+        return self._results[key]
+
+    def _result(
+        self, primitive: Primitive, kinds: Sequence[Kind], settings: tuple[Setting, ...]
+    ) -> Kind | None:
+        for slot, kind in zip(primitive.operands, kinds, strict=True):
+            shape = "scalar" if kind.shape == "flag" and primitive == MULTIPLY else kind.shape
+            if shape != slot.shape or slot.tag not in (None, kind.tag):
+                return None
+        widths = {kind.width for kind in kinds if kind.width}
+        if len(widths) > 1:
+            return None
+        given = widths.pop() if widths else 0
+        width = self._width(primitive, given, settings) if given or primitive.result.shape == "vector" else 0
+        if width is None:
+            return None
+        unit = None
+        if any(kind.unit is not None for kind in kinds):
+            try:
+                unit = result_unit(self.habits(primitive, given), [kind.unit for kind in kinds])
+            except UnitClash:
+                # An expert's function is trusted with any unit: its constants may carry units of their own.
+                if primitive.general:
+                    return None
+        if primitive.result.shape == "flag" or all(kind.shape == "flag" for kind in kinds):
+            return FLAG
+        return Kind(primitive.result.shape, width, primitive.result.tag, unit)
+
+    def kind(self, expression: Expression) -> Kind:
+        if isinstance(expression, Const):
+            return CONSTANT
+        if expression not in self._kinds:
+            self._kinds[expression] = self._kind(expression)
+        return self._kinds[expression]
+
+    def _kind(self, node: Input | Level | Apply) -> Kind:
+        if is_flag(node):
+            return FLAG
+        if not isinstance(node, Apply):
+            field = self.schema.by_name[node.name]
+            unit = parse_unit(field.unit) if field.unit else None
+            if field.role == "vector":
+                return Kind("vector", len(field.columns), field.tag, unit)
+            return Kind("scalar", 0, field.tag, unit)
+        slots = list(zip(node.primitive.arguments, node.arguments, strict=True))
+        kinds = tuple(self.kind(argument) for slot, argument in slots if isinstance(slot, Operand))
+        settings = tuple(
+            a.value for slot, a in slots if isinstance(a, Const) and not isinstance(slot, Operand)
+        )
+        kind = self.result(node.primitive, kinds, settings)
+        if kind is None:  # only a typed formula breaks the rules, and its author has the last word
+            width = max(operand.width for operand in kinds)
+            if (made := self._width(node.primitive, width, settings)) is None:
+                raise ComposeError(
+                    f"Primitive {node.primitive.name!r} does not work on vectors of width {width}."
+                )
+            return Kind(node.primitive.result.shape, made, node.primitive.result.tag)
+        return kind
+
+    def move_charge(self, primitive: Primitive) -> float:
+        return (OPERATOR_CHARGE if primitive.general else EXPERT_CHARGE) + PARAMETER_CHARGE * len(
+            primitive.parameters
+        )
+
+    def charge(self, expression: Expression) -> float:
+        """The gain that the best of all expressions like this one would reach by luck."""
+        if not isinstance(expression, Apply):
+            return CONSTANT_CHARGE if isinstance(expression, Const) else self.column_charge
+        if expression not in self._charges:
+            primitive = expression.primitive
+            self._charges[expression] = self.move_charge(primitive) + sum(
+                self.charge(argument)
+                for slot, argument in zip(primitive.arguments, expression.arguments, strict=True)
+                if isinstance(slot, Operand) and not slot.column
+            )
+        return self._charges[expression]
+
+
+def _grid(primitive: Primitive) -> list[tuple[Setting, ...]]:
+    points = {1: 16, 2: 7}.get(len(primitive.parameters), 3)
+    combinations = list(product(*(parameter.grid(points) for parameter in primitive.parameters)))
+    limit = max([_SETTINGS + 1, *(len(parameter.grid(2)) for parameter in primitive.parameters)])
+    if len(combinations) <= limit:
+        return combinations
+    # A golden-ratio walk thins the grid without favouring any parameter.
+    return [combinations[int(step * 0.6180339887 % 1 * len(combinations))] for step in range(limit)]

@@ -1,0 +1,45 @@
+"""Ready-made games: the paper's XOR problem, and any table."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from compose.envs.board import Board
+from compose.envs.game import Game
+from compose.envs.problem import Problem
+from compose.envs.rules import Rules
+from compose.primitives.infer import Vectors
+from compose.primitives.kinds import Array
+from compose.primitives.library import Library, Source
+
+XOR_MOVES = 6
+
+
+def xor_data(rows: int = 200, seed: int = 0) -> tuple[Array, Array]:
+    """Four clusters at (±1, ±1) with noise of 0.2, labelled +1 where the signs differ and else -1."""
+    corners = np.resize([[1.0, 1.0], [1.0, -1.0], [-1.0, 1.0], [-1.0, -1.0]], (rows, 2))
+    return corners + np.random.default_rng(seed).normal(0, 0.2, (rows, 2)), -corners.prod(axis=1).astype(int)
+
+
+def table_game(
+    X: Any,
+    y: Any,
+    primitives: Source = "arithmetic",
+    vectors: Vectors | None = None,
+    columns: Mapping[str, Any] | None = None,
+    objective: str = "log_loss",
+    max_moves: int = 12,
+    budget: float = inf,
+    seed: int = 0,
+) -> Game:
+    """A game on a table with two classes. A long table is sampled."""
+    library, rng = Library(primitives), np.random.default_rng(seed)
+    problem = Problem.from_table(X, y, library, vectors, columns).sample(Board.ROWS, rng)
+    return Game(Board(problem, Rules(problem.schema, library), objective), rng, budget, max_moves=max_moves)
+
+
+def xor_game(seed: int = 0, objective: str = "paper", budget: float = inf) -> Game:
+    """The paper's game: chains of the 19 functions of Table 1 on the vector `x`."""
+    return table_game(*xor_data(seed=seed), "paper", {"x": "x*"}, None, objective, XOR_MOVES, budget)
