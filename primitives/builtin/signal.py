@@ -66,8 +66,14 @@ def _part(x: Vector, position: float, width: float) -> Vector:
     return x[:, start : start + count]
 
 
+def _from_first(x: Vector) -> Vector:
+    """A flat row becomes exactly 0, where subtracting its mean would leave rounding noise."""
+    return x - x[:, :1]
+
+
 def _centred(x: Vector) -> Vector:
-    return x - _average(x)[:, None]
+    shifted = _from_first(x)
+    return shifted - _average(shifted)[:, None]
 
 
 @primitive
@@ -113,7 +119,7 @@ def level(x: Vector, position: Position, width: Width) -> Scalar:
 @primitive
 def slope(x: Vector, position: Position, width: Width) -> Scalar:
     """Least-squares rise from one column to the next, in the window around a position."""
-    return _trend(_part(x, position, width))
+    return _trend(_from_first(_part(x, position, width)))
 
 
 @primitive
@@ -199,7 +205,9 @@ def band_power(x: Vector, frequency: Frequency) -> Scalar:
     rows, length = x.shape
     segments = max(1, int(length * frequency / _CYCLES))
     span = length // segments
-    response = _wave(x[:, : segments * span].reshape(-1, span), frequency).reshape(rows, 2 * segments)
+    response = _wave(_from_first(x[:, : segments * span]).reshape(-1, span), frequency).reshape(
+        rows, 2 * segments
+    )
     return 4 * _average(response * response)
 
 
