@@ -23,6 +23,7 @@ class Policy(Protocol):
 
 AGENTS = {
     "mcts": "mcts:MCTS",
+    "q": "tabular:QAgent",
     "random": "baselines:RandomAgent",
     "greedy": "baselines:GreedyAgent",
 }

@@ -1,5 +1,7 @@
 """Gymnasium faces on the game. They hold no rule of their own."""
 
+from collections import OrderedDict
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -7,9 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from compose.envs.game import Game, State
-from compose.envs.moves import FEATURES, Move
+from compose.envs.moves import Move
 from compose.envs.tasks import XOR_MOVES, table_game, xor_game
-from compose.envs.view import SLOTS, STATE_FEATURES, View
+from compose.envs.view import BOUND, MOVE_FEATURES, SLOTS, STATE_FEATURES, View
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply
 from compose.primitives.formula import to_text
@@ -18,23 +20,25 @@ from compose.primitives.program import Program
 
 _NOT_SCALAR_TO_SCALAR = -0.1  # Equation 5
 _ILLEGAL = 0.1  # so that passing is never cheaper than a move
+_REMEMBERED_SLOTS = 50_000  # over all the views that an env keeps
+_MAX_SLOTS = 1024
 
 
 class GameEnv(gymnasium.Env[Array, Any]):
     """What the envs share: the state, the reward and the rendering. The observation ends with the mask."""
 
     metadata = {"render_modes": ["ansi"], "render_fps": 1}  # noqa: RUF012
+    game: Game
+    start: State
 
-    def __init__(self, game: Game, actions: int, features: int, reward: str, render_mode: str | None) -> None:
+    def __init__(self, actions: int, features: int, reward: str, render_mode: str | None) -> None:
         if reward not in ("change", "paper"):
             raise ComposeError(f"reward is 'change' or 'paper' (Equation 5 as printed), not {reward!r}.")
         if render_mode not in (None, "ansi"):
             raise ComposeError(f"render_mode is 'ansi' or None, not {render_mode!r}.")
-        self.game, self.reward, self.render_mode = game, reward, render_mode
-        self._actions = actions
+        self.reward, self.render_mode, self.actions = reward, render_mode, actions
         self.action_space = spaces.Discrete(actions)
-        self.observation_space = spaces.Box(-2.0, 2.0, (features + actions,), np.float32)
-        self.state = game.initial
+        self.observation_space = spaces.Box(-BOUND, BOUND, (features + actions,), np.float32)
 
     @property
     def state(self) -> State:
@@ -44,7 +48,11 @@ class GameEnv(gymnasium.Env[Array, Any]):
     @state.setter
     def state(self, state: State) -> None:
         self._state = state
-        self._observation = self._observe()
+        self._observation, self._value = self._observe()
+
+    @property
+    def observation(self) -> Array:
+        return self._observation.copy()
 
     @property
     def program(self) -> Program:
@@ -52,39 +60,47 @@ class GameEnv(gymnasium.Env[Array, Any]):
 
     def move(self, action: int) -> Move | None:
         """What an action means in this state; None if it is illegal."""
+        legal = 0 <= action < self.actions and self._observation[action - self.actions]
+        return self._legal_move(action) if legal else None
+
+    def _legal_move(self, action: int) -> Move:
         raise NotImplementedError
 
-    def _observe(self) -> Array:
+    def _observe(self) -> tuple[Array, float]:
+        """The observation, and the state's value as a share of the full score."""
         raise NotImplementedError
+
+    def _prepare(self, seeded: bool) -> None:
+        """Make an episode's random choices."""
 
     def action_masks(self) -> Array:
         """True for each legal action."""
-        return self._observation[-self._actions :] > 0
+        return self._observation[-self.actions :] > 0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        self.state = self.game.initial
-        return self._observation.copy(), {"action_mask": self.action_masks().view(np.int8)}
+        self._prepare(seed is not None)
+        self.state = self.start
+        return self.observation, {"action_mask": self.action_masks().view(np.int8)}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        game, before = self.game, self.state
-        move = self.move(int(action)) if 0 <= action < self._actions else None
-        after = game.play(before, move)
+        game, before, value = self.game, self.state, self._value
+        if not before.moves_left:
+            raise gymnasium.error.ResetNeeded("The episode has ended. Call reset() before the next step.")
+        move = self.move(int(action))
+        after = self.state = game.play(before, move)
         if self.reward == "change":
-            reward = (game.value(after) - game.value(before)) / game.full_score - (move is None) * _ILLEGAL
+            reward = self._value - value - (move is None) * _ILLEGAL
+        elif self._scalar_to_scalar(before, move):
+            reward = game.gain(after) / game.full_score
         else:
-            reward = (
-                game.gain(after) / game.full_score
-                if self._scalar_to_scalar(before, move)
-                else _NOT_SCALAR_TO_SCALAR
-            )
-        self.state = after
+            reward = _NOT_SCALAR_TO_SCALAR
         info: dict[str, Any] = {"action_mask": self.action_masks().view(np.int8)}
         if not after.moves_left:  # a vector env resets at once, so the result travels here
             info |= {"program": str(self.program), "score": game.gain(after) / game.full_score}
-        return self._observation.copy(), reward, not after.moves_left, False, info
+        return self.observation, reward, not after.moves_left, False, info
 
     def _scalar_to_scalar(self, before: State, move: Move | None) -> bool:
         ends = (before.current, move.expression if move else None)
@@ -105,64 +121,90 @@ class XorEnv(GameEnv):
     def __init__(
         self, objective: str = "paper", reward: str = "change", render_mode: str | None = None
     ) -> None:
-        game = xor_game(objective=objective)
-        game.initial = State((), game.stock.inputs[0], XOR_MOVES)
-        self._functions = game.board.rules.primitives
+        self.game = xor_game(objective=objective)
+        self._functions = self.game.board.rules.primitives
         self._numbers = {primitive.name: action for action, primitive in enumerate(self._functions)}
-        self._masks: dict[object, list[bool]] = {}
+        self._masks: dict[object, Array] = {}
         count = len(self._functions)
-        super().__init__(game, count, XOR_MOVES * count + XOR_MOVES + 2, reward, render_mode)
+        self._size = XOR_MOVES * count + XOR_MOVES + 2 + count
+        super().__init__(count, self._size - count, reward, render_mode)
+        self.state = self.start = State((), self.game.stock.inputs[0], XOR_MOVES)
 
-    def move(self, action: int) -> Move | None:
-        current = self.state.current
-        legal = self._observation[action - self._actions]
-        return Move("extend", Apply(self._functions[action], (current,))) if current and legal else None
+    def _legal_move(self, action: int) -> Move:
+        assert self.state.current is not None
+        return Move("extend", Apply(self._functions[action], (self.state.current,)))
 
-    def _observe(self) -> Array:
-        state, count, rules = self.state, len(self._functions), self.game.board.rules
-        observation = np.zeros(self.observation_space.shape or 0, np.float32)
-        node = state.current or self.game.stock.inputs[0]
+    def _observe(self) -> tuple[Array, float]:
+        game, state, count, rules = self.game, self.state, self.actions, self.game.board.rules
+        observation = np.zeros(self._size, np.float32)
+        node = state.current or game.stock.inputs[0]
         kind = rules.kind(node)
         if kind not in self._masks:
-            self._masks[kind] = [rules.result(function, (kind,)) is not None for function in self._functions]
+            self._masks[kind] = np.array([rules.result(f, (kind,)) is not None for f in self._functions])
         while isinstance(node, Apply):  # a chain of size s has s - 1 functions
             observation[(node.size - 2) * count + self._numbers[node.primitive.name]] = 1
             node = node.arguments[0]
+        gain = game.gain(state)
         observation[XOR_MOVES * count + state.moves_left] = 1
-        observation[-count - 1] = self.game.gain(state) / self.game.full_score
+        observation[-count - 1] = min(gain / game.full_score, BOUND)
         observation[-count:] = self._masks[kind]
-        return observation
+        return observation, (gain - game.charged(state)) / game.full_score
 
 
 class SlotEnv(GameEnv):
     """Any game. The first `slots` actions play a varied set of the best moves, shuffled; then keep and stop."""
 
+    view: View
+
     def __init__(
-        self, game: Game, slots: int = SLOTS, reward: str = "change", render_mode: str | None = None
+        self,
+        game: Game,
+        slots: int = SLOTS,
+        reward: str = "change",
+        render_mode: str | None = None,
+        max_moves: int | None = None,
     ) -> None:
+        if not (isinstance(slots, int | np.integer) and 1 <= slots <= _MAX_SLOTS):
+            raise ComposeError(f"slots must be a whole number from 1 to {_MAX_SLOTS}, not {slots!r}.")
+        super().__init__(slots + 2, slots * len(MOVE_FEATURES) + len(STATE_FEATURES), reward, render_mode)
         self.slots = slots
-        self._shuffle = 0
-        super().__init__(game, slots + 2, slots * len(FEATURES) + len(STATE_FEATURES), reward, render_mode)
+        self._orders = np.arange(self.actions)[None]
+        self.switch(game, max_moves)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
-        gymnasium.Env.reset(self, seed=seed)
-        self._shuffle = int(self.np_random.integers(2**32))
-        return super().reset()
+    def switch(self, game: Game, max_moves: int | None = None) -> None:
+        """Play another game from now on."""
+        moves = game.initial.moves_left if max_moves is None else min(max_moves, game.initial.moves_left)
+        if not (isinstance(moves, int | np.integer) and moves >= 1):
+            raise ComposeError(f"max_moves must be a whole number from 1, not {moves!r}.")
+        self.game = game
+        self._views: OrderedDict[State, View] = OrderedDict()
+        self.state = self.start = replace(game.initial, moves_left=moves)
 
-    def move(self, action: int) -> Move | None:
-        return self._view.move(action) if self._view.mask[action] else None
+    @property
+    def order(self) -> Array:
+        """For each action, the choice of `view` behind it. Returning to a state restores its actions."""
+        return self._orders[self.state.moves_left % len(self._orders)]
 
-    def _observe(self) -> Array:
-        # The order follows from the episode and the state, so returning to a state restores its actions.
-        order = np.random.default_rng([self._shuffle, self.state.moves_left]).permutation(self.slots)
-        self._view = View(self.game, self.state, order)
-        return self._view.observation
+    def _prepare(self, seeded: bool) -> None:
+        self._orders = np.tile(np.arange(self.actions), (min(self.start.moves_left, 16), 1))
+        self._orders[:, :-2] = self.np_random.permuted(self._orders[:, :-2], axis=1)
+
+    def _legal_move(self, action: int) -> Move:
+        return self.view.move(int(self.order[action]))
+
+    def _observe(self) -> tuple[Array, float]:
+        # Scoring a state's moves is most of a step's cost, and episodes keep passing through the same states.
+        view = self._views.pop(self.state, None) or View(self.game, self.state, self.slots)
+        self.view = self._views[self.state] = view
+        if len(self._views) * self.slots > _REMEMBERED_SLOTS:
+            self._views.popitem(last=False)
+        order = self.order
+        parts = [view.features[order[:-2]].ravel(), view.summary, view.mask[order]]
+        return np.concatenate(parts, dtype=np.float32), view.value
 
 
 class TableEnv(SlotEnv):
-    """The game on a table with two classes."""
+    """The game on a table with two classes. Further arguments go to `table_game`."""
 
     def __init__(
         self,
