@@ -1,10 +1,13 @@
 """The `compose` command. Each command imports what it needs only when it runs."""
 
+import io
 import sys
+from typing import Annotated
 
 import typer
 
-from compose.cli import demo, dig, explain, models, train
+from compose.cli import demo, dig, explain, fit, models, train
+from compose.cli.options import note, say
 from compose.primitives.errors import ComposeError
 
 app = typer.Typer(
@@ -12,15 +15,38 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (demo, models, explain, train):
+for commands in (demo, fit, models, explain, train):
     app.add_typer(commands.app)
 app.add_typer(dig.app, name="dig")
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(version("compose-search"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a letter of a column's name
     try:
         app()
-    except (ComposeError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except OSError as error:
+        note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        sys.exit(2)
+    except ComposeError as error:
+        note(f"Error: {error}")
         sys.exit(2)

@@ -1,5 +1,144 @@
-"""The models commands."""
+"""`compose predict`, `compose score` and `compose primitives`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from compose.cli import options as shared
+from compose.cli.options import note, say, say_json, say_table
+from compose.files import check_output
+
+if TYPE_CHECKING:
+    from compose.primitives.spec import Primitive
+
 app = typer.Typer()
+
+
+@app.command()
+def predict(
+    model_file: shared.ModelFile,
+    table: shared.TableFile,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file."),
+    ] = None,
+    primitives: shared.Primitives = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Add a probability, a prediction and any caution to each row of a table."""
+    check_output(output, "table", [model_file, table, *(primitives or ())])
+
+    from compose.metrics import decide
+    from compose.model import Model
+    from compose.tables.for_model import read_for_model
+    from compose.tables.write import check_format, write_table
+
+    check_format(output or "-")
+    model = Model.load(model_file, primitives or ())
+    frame, inputs = read_for_model(table, model)
+    probability, marks = model.predict_proba(inputs), model.marks(inputs)
+    binary = len(model.classes) == 2
+    names = ["probability"] if binary else [f"probability_{name}" for name in model.classes]
+    added = dict(zip(names, probability.T[-len(names) :], strict=True))
+    added |= {"prediction": model.classes[decide(probability, model.cutoff)], "caution": marks}
+    prefix = ""
+    while any(prefix + name in frame for name in added):
+        prefix += "new_"
+    frame = frame.assign(**{prefix + name: values for name, values in added.items()})
+
+    if output or not as_json:
+        write_table(frame, output or "-")
+    if as_json:
+        stated = {"positive": model.outcomes[0], "cutoff": model.cutoff} if binary else {}
+        rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
+        say_json({"target": model.target, **stated, "rows": rows})
+    if binary:
+        note(f"The positive class is {model.target} = {model.outcomes[0]}; the cut-off is {model.cutoff:g}.")
+    if marked := sum(map(bool, marks)):
+        note(
+            f"{marked:,} of {len(marks):,} rows are unlike the training rows: see the column {prefix}caution."
+        )
+    if output and str(output) != "-":
+        note(f"Wrote {output}.")
+
+
+@app.command()
+def score(
+    model_file: shared.ModelFile,
+    table: shared.TableFile,
+    target: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column of labels, if not named as in training.")
+    ] = None,
+    primitives: shared.Primitives = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Score a saved model on a labelled table."""
+    from compose import metrics
+    from compose.cli.summary import describe_labels, say_score
+    from compose.model import Model
+    from compose.tables.for_model import read_for_model
+    from compose.tables.labels import class_positions, labelled_rows
+    from compose.tables.read import find_column
+
+    model = Model.load(model_file, primitives or ())
+    frame, inputs = read_for_model(table, model, target or model.target)
+    target = find_column(frame, target or model.target)
+    frame, unlabelled = labelled_rows(frame, target)
+    inputs = inputs.loc[frame.index]
+    truth, probability = class_positions(frame[target], model.classes.tolist()), model.predict_proba(inputs)
+    result = {
+        **describe_labels(model, truth, unlabelled),
+        "rows": len(truth),
+        "marked_rows": sum(map(bool, model.marks(inputs))),
+        **metrics.scores(truth, probability, model.cutoff),
+        "cutoff_rule": model.facts.get("cutoff_rule"),
+        "confusion": metrics.confusion(truth, probability, model.cutoff),
+    }
+    (say_json if as_json else say_score)(result)
+
+
+@app.command("primitives")
+def list_primitives(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME_OR_FILE]...", help="The default is every built-in library."),
+    ] = None,
+    primitives: shared.Primitives = None,
+    as_json: shared.Json = False,
+) -> None:
+    """List the functions of a library, or check those of your own .py file."""
+    from compose.primitives.library import BUILT_IN, Library
+
+    listing = {
+        source: [
+            {"name": spec.name, "signature": _signature(spec), "doc": spec.doc}
+            for spec in Library(source).primitives.values()
+        ]
+        for source in [*(sources or ()), *(primitives or ())] or BUILT_IN
+    }
+    if as_json:
+        say_json(listing)
+        return
+    for source, functions in listing.items():
+        say(source, bold=True)
+        say_table(["", ""], [(f["signature"], f["doc"].partition("\n")[0]) for f in functions])
+
+
+def _signature(spec: "Primitive") -> str:
+    from compose.primitives.kinds import Operand, Parameter, Range
+
+    def kind(slot: Operand | Parameter) -> str:
+        if isinstance(slot, Operand):
+            return slot.tag or slot.shape.title()
+        if isinstance(slot.domain, Range):
+            return f"{slot.domain.low:g} to {slot.domain.high:g}"
+        return " | ".join(map(repr, slot.domain.values))
+
+    arguments = (
+        f"{slot.name}={slot.column}"
+        if isinstance(slot, Operand) and slot.column
+        else f"{slot.name}: {kind(slot)}"
+        for slot in spec.arguments
+    )
+    return f"{spec.name}({', '.join(arguments)}) -> {kind(spec.result)}"

@@ -19,14 +19,14 @@ _GENOTYPE = re.compile(r"([a-z])\1")
 _PROBE_ROWS = 200
 
 
-def as_typed(cells: pa.Array) -> pa.Array:
+def as_typed(cells: pa.Array, guarded: bool = True) -> pa.Array:
     """The cells without spaces around them or the guard against formulas. Empty ones are null."""
     cells = pc.utf8_trim_whitespace(cells)
     raw = cells.buffers()[2].to_pybytes() if len(cells) else b""
     if not raw.isascii() or b"\0" in raw:
         words = cells.dictionary_encode()
         cells = pa.array(map(tidy, words.dictionary.to_pylist()), pa.large_string()).take(words.indices)
-    if b"'" in raw:
+    if guarded and b"'" in raw:
         cells = pc.replace_substring_regex(cells, f"^'({FORMULA_START})", r"\1")
     return pc.if_else(pc.equal(cells, ""), _NOTHING, cells)
 
@@ -37,15 +37,17 @@ class Numbers:
 
     cells: pa.Array
     marks: frozenset[str]
+    plain: pa.Array | None = None  # the values, if no cell needs more than a cast
 
     @classmethod
     def find(cls, cells: pa.Array) -> "Numbers | None":
-        if len(cells) > _PROBE_ROWS and cls.find(cells[:_PROBE_ROWS]) is None:
+        if len(cells) > 10 * _PROBE_ROWS and cls.find(cells[:_PROBE_ROWS]) is None:
             return None
-        if _cast(cells, pa.float64()) is not None:
-            return cls(cells, frozenset(".," if _all_match(cells, _PATTERNS[","]) else "."))
+        if (plain := _cast(cells, pa.float64())) is not None and not pc.any(pc.is_nan(plain)).as_py():
+            return cls(cells, frozenset(".," if _all_match(cells, _PATTERNS[","]) else "."), plain)
         cells = _without(cells, GAPS_AMONG_NUMBERS)
-        cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\N{MINUS SIGN}", "-")
+        if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+            cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\N{MINUS SIGN}", "-")
         marks = {mark for mark, pattern in _PATTERNS.items() if _all_match(cells, pattern)}
         if marks or _cast(cells, pa.float64()) is not None:
             return cls(cells, frozenset(marks or "."))
@@ -60,11 +62,11 @@ class Numbers:
         return None if position < 0 else position
 
     def read(self, mark: str) -> pa.Array:
-        cells = self.cells
-        if mark == "," or _cast(cells, pa.float64()) is None:
+        cells, values = self.cells, self.plain
+        if mark == "," or values is None:
             cells = pc.replace_substring_regex(cells, "[, ']" if mark == "." else "[. ']", "")
             cells = pc.replace_substring(cells, ",", ".")
-        values = cells.cast(pa.float64())
+            values = cells.cast(pa.float64())
         if values.null_count:
             return values
         exact = (pc.max(pc.abs(values)).as_py() or 0) < 2**53  # past this, only the text has every digit

@@ -1,16 +1,17 @@
-"""Find the table in a sheet or a text file: its header, and the cells of each column as text."""
+"""Find the table in a file: its header, and the cells of each column."""
 
 import csv
 import io
 from collections.abc import Iterator
 from itertools import chain, islice
 from statistics import median_high
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from compose.primitives.errors import ComposeError
-from compose.tables.spelling import GAPS_AMONG_NUMBERS, NUMBER, fold, tidy
+from compose.tables.spelling import GAPS_AMONG_NUMBERS, NUMBER, fold
 
 Row = list[str]
 
@@ -19,20 +20,55 @@ _HEAD_ROWS = 60
 _CELLS_PER_BLOCK = 20_000
 
 
-def text_rows(data: bytes) -> tuple[Iterator[Row], str]:
-    """The rows of a delimited text file, and its separator."""
+class Grid(NamedTuple):
+    names: list[str]
+    columns: list[pa.Array]
+    first_row: int  # its number in the file
+    form: str  # the separator, "workbook" or "parquet"
+
+
+def text_grid(data: bytes) -> Grid:
     import chardet
-    import clevercsv
+    from clevercsv.consistency import ConsistencyDetector
+    from clevercsv.dialect import SimpleDialect
 
     encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
     if encoding is None:
         raise ComposeError("it is not text, Excel or Parquet. Save it as CSV in UTF-8.")
     lines = io.TextIOWrapper(io.BytesIO(data), encoding)
-    sample = "".join(line[:400].rstrip("\n") + "\n" for line in islice(lines, _HEAD_ROWS))
-    dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=[",", ";", "\t", "|"])
-    separator = (dialect and dialect.delimiter) or ","
+    sample = "".join(line[:400].rstrip("\n") + "\n" for line in islice(lines, _HEAD_ROWS)).replace("\0", "")
+    dialects = [SimpleDialect(separator, '"', "") for separator in ",;\t|"]
+    scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
+    separator = max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter or ","
     lines.seek(0)
-    return _parsed(lines, separator), separator
+    names, first_row, body = _split_header(_parsed(lines, separator))
+    columns = _plain_columns(data, encoding, separator, len(names), first_row)
+    return Grid(names, columns or _columns(body, names, first_row), first_row, separator)
+
+
+def _plain_columns(
+    data: bytes, encoding: str, separator: str, width: int, first_row: int
+) -> list[pa.Array] | None:
+    """Arrow splits a file five times as fast, but it cannot forgive a ragged row or report a stray quote."""
+    from pyarrow import csv as arrow
+
+    if data.find(b'"', data.find(b"\n") + 1) >= 0 or encoding.lower() not in ("ascii", "utf-8", "utf-8-sig"):
+        return None
+    names = list(map(str, range(width)))
+    try:
+        table = arrow.read_csv(
+            pa.BufferReader(data),
+            arrow.ReadOptions(
+                column_names=names, skip_rows=first_row - 1, block_size=2**24, use_threads=False
+            ),
+            arrow.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = table.columns
+    del table  # each column's pieces are freed as soon as they are joined
+    return [columns.pop(0).combine_chunks() for _ in names]
 
 
 def _parsed(lines: Iterator[str], separator: str) -> Iterator[Row]:
@@ -45,45 +81,68 @@ def _parsed(lines: Iterator[str], separator: str) -> Iterator[Row]:
         ) from error
 
 
-def sheet_rows(data: bytes) -> Iterator[Row]:
-    """The rows of a workbook's first visible sheet that holds more than a list of notes."""
+def sheet_grid(data: bytes) -> Grid:
+    """A workbook's first visible sheet that holds more than a list of notes."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        sheets = (book.get_sheet_by_name(name) for name in names)
-        sheet = next((s for s in sheets if s.width > 1 and s.height > 1), None) or book.get_sheet_by_index(0)
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except CalamineError as error:
         raise ComposeError(f"it is not a workbook that can be opened ({error}). Save it again.") from error
-    return ([_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False))
+    tables = [sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1] or sheets
+    cells = tables[0].to_python(skip_empty_area=False) if tables else []
+    header, first_row, body = _split_header([_cell_text(cell) for cell in row] for row in cells)
+    return Grid(header, _columns(body, header, first_row), first_row, "workbook")
 
 
 def _cell_text(cell: object) -> str:
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def split_columns(rows: Iterator[Row]) -> tuple[list[str], list[pa.Array], np.ndarray]:
-    """The header's names, each column's cells, and the number of each row in the file."""
+def parquet_grid(data: bytes) -> Grid:
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        _check_width(file.metadata.num_columns)
+        table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise ComposeError(f"the Parquet file is damaged or cut short ({error}).") from error
+    columns = []
+    for column in table.columns:
+        cells = column.combine_chunks()
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        if pa.types.is_string(cells.type) or pa.types.is_decimal(cells.type):
+            cells = cells.cast(pa.large_string())
+        columns.append(cells)
+    return Grid(table.column_names, columns, 1, "parquet")
+
+
+def _split_header(rows: Iterator[Row]) -> tuple[Row, int, Iterator[Row]]:
+    """The header, the number of the row below it, and the rows from there on."""
     head = list(islice(rows, _HEAD_ROWS))
-    check_width(max(map(len, head), default=0))
-    start = _header_position(head)
-    names = [tidy(name) for name in head[start]]
+    _check_width(max(map(len, head), default=0))
+    position = _header_position(head)
+    return head[position], position + 2, chain(head[position + 1 :], rows)
+
+
+def _columns(body: Iterator[Row], names: Row, first_row: int) -> list[pa.Array]:
     width = len(names)
-    body = chain(head[start + 1 :], rows)
     blocks, count = [], 0
     while block := list(islice(body, max(1, _CELLS_PER_BLOCK // width))):
         if set(map(len, block)) != {width}:
-            block = [_fitted(row, names, start + 2 + count + i) for i, row in enumerate(block)]
+            block = [_fitted(row, names, first_row + count + i) for i, row in enumerate(block)]
         blocks.append(pa.array(list(chain.from_iterable(block)), pa.large_string()))
         count += len(block)
     cells = pa.chunked_array(blocks, pa.large_string()).combine_chunks()
     blocks.clear()
-    columns = [cells.take(np.arange(i, len(cells), width)) for i in range(width)]
-    return names, columns, np.arange(count) + start + 2
+    return [cells.take(np.arange(i, len(cells), width)) for i in range(width)]
 
 
-def check_width(columns: int) -> None:
+def _check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise ComposeError(f"it has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
 
@@ -114,9 +173,9 @@ def _header_position(head: list[Row]) -> int:
         words = _words_above_numbers(head[below], [head[i] for i in counts if i > below][:10])
         if words and counts[below] > counts[header] and all(map(_is_word, filter(str.strip, head[below]))):
             header = below
-        elif len(words) > 1:
+        elif len(words) > 1 or (counts[below] < counts[header] and set(head[below]) <= {"", "-"}):
             raise ComposeError(
-                f"row {below + 1} has text such as {words[0]!r} above columns of numbers. "
+                f"row {below + 1} has text such as {(words or ['-'])[0]!r} where values should be. "
                 "Keep one row of column names, and delete any row of units or group names."
             )
         else:

@@ -21,10 +21,9 @@ from compose.files import StrPath
 from compose.primitives.errors import ComposeError
 from compose.tables import grid
 from compose.tables.cells import Numbers, as_lossless, as_typed, as_words
-from compose.tables.spelling import fold, tidy
+from compose.tables.spelling import fold
 
 MAX_BYTES = 2**31
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?")
 
 
@@ -37,18 +36,18 @@ def read_table(
     along: they are never refused, and never changed in a way that would show when they are written again.
     """
     try:
-        table, numbers, separator = _open(_read_bytes(path))
+        table, numbers, form = _open(_read_bytes(path))
         if not len(numbers):
             raise ComposeError("it has a header but no rows.")
         _refuse_totals(table, numbers)
         as_text = set(map(_key, text))
         wanted = set(map(_key, table if needed is None else needed)) - as_text
-        typed = _typed(table, [name for name in table if _key(name) in wanted], numbers, separator)
+        typed = _typed(table, [name for name in table if _key(name) in wanted], numbers, form)
         for name, cells in table.items():
             if _key(name) in as_text:
                 typed[name] = cells.cast(pa.large_string())
             elif name not in typed:
-                typed[name] = as_lossless(cells) if _is_text(cells) and separator != "parquet" else cells
+                typed[name] = as_lossless(cells) if _is_text(cells) and form != "parquet" else cells
     except (ComposeError, UnicodeError) as error:
         source = "standard input" if os.fspath(path) == "-" else path
         raise ComposeError(f"Cannot read {source}: {error}") from error
@@ -106,18 +105,19 @@ def _check_size(size: int) -> None:
 
 
 def _open(data: bytes) -> tuple[dict[str, pa.Array], np.ndarray, str]:
-    """Each named column, the numbers of the rows that are not empty, and the separator or the format."""
+    """Each named column, the numbers of the rows that are not empty, and the file's form."""
     if data.startswith(b"SQLite format 3"):
         raise ComposeError("it is a site or another database, not a table.")
-    if data.startswith(b"PAR1"):
-        separator = "parquet"
-        names, columns, numbers = _parquet_columns(data)
-    else:
-        is_workbook = data.startswith(_WORKBOOK_STARTS)
-        rows, separator = (grid.sheet_rows(data), "workbook") if is_workbook else grid.text_rows(data)
-        names, columns, numbers = grid.split_columns(rows)
+    readers = {
+        b"PAR1": grid.parquet_grid,
+        b"PK\x03\x04": grid.sheet_grid,
+        b"\xd0\xcf\x11\xe0": grid.sheet_grid,
+    }
+    names, columns, first_row, form = readers.get(data[:4], grid.text_grid)(data)
+    guarded = form != "parquet"
+    names = as_typed(pa.array(names, pa.large_string()), guarded).to_pylist()
     for i, cells in enumerate(columns):
-        columns[i] = as_typed(cells) if _is_text(cells) else cells
+        columns[i] = as_typed(cells, guarded) if _is_text(cells) else cells
     named = [
         (name or f"Unnamed: {i}", cells)
         for i, (name, cells) in enumerate(zip(names, columns, strict=True))
@@ -128,31 +128,12 @@ def _open(data: bytes) -> tuple[dict[str, pa.Array], np.ndarray, str]:
     name, count = Counter(name for name, _ in named).most_common(1)[0]
     if count > 1:
         raise ComposeError(f"{count} columns are named {name!r}. Give each its own name, in one header row.")
+    numbers = np.arange(len(columns[0])) + first_row
     if all(cells.null_count for _, cells in named):
         filled = reduce(pc.or_, (cells.is_valid() for _, cells in named))
         named = [(name, cells.filter(filled)) for name, cells in named]
         numbers = numbers[filled.to_numpy(zero_copy_only=False)]
-    return dict(named), numbers, separator
-
-
-def _parquet_columns(data: bytes) -> tuple[list[str], list[pa.Array], np.ndarray]:
-    import pyarrow.parquet as pq
-
-    try:
-        file = pq.ParquetFile(pa.BufferReader(data))
-        grid.check_width(file.metadata.num_columns)
-        table = file.read()
-    except (pa.ArrowException, OSError) as error:
-        raise ComposeError(f"the Parquet file is damaged or cut short ({error}).") from error
-    columns = []
-    for column in table.columns:
-        cells = column.combine_chunks()
-        if pa.types.is_dictionary(cells.type):
-            cells = cells.dictionary_decode()
-        if pa.types.is_string(cells.type) or pa.types.is_decimal(cells.type):
-            cells = cells.cast(pa.large_string())
-        columns.append(cells)
-    return [tidy(name) for name in table.column_names], columns, np.arange(len(table)) + 1
+    return dict(named), numbers, form
 
 
 def _is_text(cells: pa.Array) -> bool:
@@ -167,7 +148,7 @@ def _refuse_totals(table: dict[str, pa.Array], numbers: np.ndarray) -> None:
 
 
 def _typed(
-    table: dict[str, pa.Array], names: list[str], numbers: np.ndarray, separator: str
+    table: dict[str, pa.Array], names: list[str], numbers: np.ndarray, form: str
 ) -> dict[str, pa.Array]:
     """Type the named columns. Where one leaves its decimal mark in doubt, the others decide."""
     found = {name: Numbers.find(cells) for name, cells in table.items() if _is_text(cells)}
@@ -184,7 +165,7 @@ def _typed(
         if (row := column.doubtful_row()) is not None:
             value = column.cells[row].as_py()
             # Only files from places with a decimal comma put points between thousands.
-            plain = "," not in value and ("," not in evidence or separator == "workbook") and separator != ";"
+            plain = "," not in value and ("," not in evidence or form == "workbook") and form != ";"
             marks = frozenset("." if plain else evidence)
             if len(marks) != 1:
                 raise ComposeError(

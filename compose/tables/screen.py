@@ -64,7 +64,7 @@ def _reason(name: str, column: pd.Series, kept: bool) -> str | None:
         and not any("." in level and NUMBER.fullmatch(level) for level in levels)
     ):
         return "its name says that it holds ids"
-    if sum(1 for level in levels if _DATE.fullmatch(level)) > len(levels) / 2:
+    if _mostly_dates(levels):
         return "it holds dates or times"
     if not isinstance(column.dtype, pd.CategoricalDtype) and _holds_numbers(name, column, counts, levels):
         return None
@@ -75,6 +75,15 @@ def _reason(name: str, column: pd.Series, kept: bool) -> str | None:
     if len(counts) > _FEW_LEVELS and sum(level.count(" ") for level in levels) >= 6 * len(levels):
         return "it holds free text"
     return None
+
+
+def holds_dates(column: pd.Series) -> bool:
+    """Whether this is text that spells dates."""
+    return column.dtype.kind == "O" and _mostly_dates(column.dropna().head(_SAMPLE).astype(str).tolist())
+
+
+def _mostly_dates(texts: list[str]) -> bool:
+    return sum(1 for text in texts if _DATE.fullmatch(text)) > len(texts) / 2
 
 
 def _named_as_id(words: list[str]) -> bool:

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from compose.primitives.schema import plain
+
 # In a column of words, "none" or "-" may be a real answer. Among numbers it can only be a gap.
 GAPS = frozenset({"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "#n/a"})
 GAPS_AMONG_NUMBERS = GAPS | {
@@ -18,10 +20,10 @@ FORMULA_START = r"'*\s*[=+\-@]"
 
 def tidy(text: str) -> str:
     """The text as it looks: one form for accents and spaces, and nothing invisible at its ends."""
-    plain = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
-    return plain.strip("\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}").strip()
+    text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+    return text.strip("\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}").strip()
 
 
 def fold(name: object) -> str:
     """A key under which spellings that differ only in letter case or spaces are equal."""
-    return " ".join(tidy(str(name)).casefold().split())
+    return plain(tidy(str(name)))

@@ -1,5 +1,6 @@
 """Write a table as CSV, Excel or Parquet. Text never becomes a spreadsheet formula."""
 
+import codecs
 import gzip
 import io
 import math
@@ -9,20 +10,22 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from compose.files import StrPath, write_atomic
 from compose.primitives.errors import ComposeError
 from compose.tables.spelling import FORMULA_START
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_DIGITS = 1_048_575, 16_384, 15
-_NEEDS_GUARD = re.compile(rf"(?![+-]?\d*[.,]?\d+\Z){FORMULA_START}")
+_CELLS_PER_BLOCK = 1_000_000
 
 
 def write_table(frame: pd.DataFrame, path: StrPath) -> None:
     """Write the frame, without its index, in the format that the name asks for. "-" is standard output."""
     if os.fspath(path) == "-":
         sys.stdout.flush()
-        sys.stdout.buffer.write(_delimited(frame, ",").encode())
+        sys.stdout.buffer.write(_delimited(frame, ","))
         sys.stdout.buffer.flush()
         return
     check_format(path)
@@ -32,8 +35,9 @@ def write_table(frame: pd.DataFrame, path: StrPath) -> None:
     elif name.endswith(".parquet"):
         data = frame.to_parquet(index=False)
     else:
-        text = _delimited(frame, "\t" if name.endswith((".tsv", ".tsv.gz")) else ",")
-        data = text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark to see UTF-8
+        data = _delimited(frame, "\t" if name.endswith((".tsv", ".tsv.gz")) else ",")
+        if not data.isascii():
+            data = codecs.BOM_UTF8 + data  # without it, Excel does not see UTF-8
         if name.endswith(".gz"):
             data = gzip.compress(data, compresslevel=3)
     write_atomic(path, data)
@@ -46,20 +50,31 @@ def check_format(path: StrPath) -> None:
         )
 
 
-def _guarded(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and _NEEDS_GUARD.match(value) else value
+def _delimited(frame: pd.DataFrame, separator: str) -> bytes:
+    header = _escaped(pa.array(map(str, frame.columns), pa.string()), separator)
+    parts = [separator.join(header.to_pylist()).encode(), b"\n"]
+    step = _CELLS_PER_BLOCK // max(1, frame.shape[1]) + 1000
+    for start in range(0, len(frame), step):
+        columns = [_spelled(column, separator) for _, column in frame.iloc[start : start + step].items()]
+        lines = pc.binary_join_element_wise(*columns, separator, null_handling="replace")
+        parts += ["\n".join(lines.to_pylist()).encode(), b"\n"]
+    return b"".join(parts)
 
 
-def _delimited(frame: pd.DataFrame, separator: str) -> str:
-    safe = frame.copy(deep=False)
-    for name, column in frame.items():
-        if column.dtype.kind == "O":
-            safe[name] = pd.Series(map(_guarded, column.tolist()), frame.index, dtype=object)
-    # With both characters in the line end, a value that holds either of them is quoted.
-    returns = any(c.dtype.kind == "O" and c.astype(str).str.contains("\r").any() for _, c in frame.items())
-    return safe.rename(columns=_guarded).to_csv(
-        sep=separator, index=False, lineterminator="\r\n" if returns else "\n"
-    )
+def _spelled(column: pd.Series, separator: str) -> pa.Array:
+    if column.dtype.kind in "iuf":
+        return pa.array(column).cast(pa.string())
+    return _escaped(pa.array(column.astype("string")).cast(pa.string()), separator)
+
+
+def _escaped(text: pa.Array, separator: str) -> pa.Array:
+    def where(pattern: str) -> pa.Array:
+        return pc.match_substring_regex(text, pattern)
+
+    risky = pc.and_not(where(f"^{FORMULA_START}"), where(r"^[+-]\d*[.,]?\d+$"))
+    text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(where(f'[{separator};"\r\n]'), quoted, text)
 
 
 def _workbook(frame: pd.DataFrame) -> bytes:
@@ -86,9 +101,11 @@ def _workbook(frame: pd.DataFrame) -> bytes:
         if isinstance(value, pd.Timestamp) and value.tz is None:
             return value
         text = ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", str(value))
-        written = WriteOnlyCell(sheet, _guarded(text) if text.startswith("'") else text)
+        risky = re.match(FORMULA_START, text) is not None
+        # The reader takes one apostrophe off, since a guarded CSV may have been saved as a workbook.
+        written = WriteOnlyCell(sheet, f"'{text}" if risky and text[0] == "'" else text)
         written.data_type = "s"
-        if _NEEDS_GUARD.match(text):
+        if risky:
             written.quotePrefix = True  # it stays text when somebody edits the cell
         return written
 

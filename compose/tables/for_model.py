@@ -1,0 +1,39 @@
+"""Read a new table the way that a model's training table was read."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from compose.files import StrPath
+from compose.model import Model
+from compose.primitives.errors import ComposeError
+from compose.tables.dates import read_dates
+from compose.tables.read import find_column, read_table
+from compose.tables.spelling import GAPS, NUMBER
+
+
+def read_for_model(
+    path: StrPath, model: Model, target: str | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The whole table, and the columns that the model uses, under the model's names for them."""
+    used = model.columns_used
+    # A few rows of a column of words may happen to look like numbers, so the model decides.
+    words = {field.columns[0] for field in model.schema.fields if _has_words(field.levels)}.intersection(used)
+    labels = [target] if target else []
+    worded_labels = labels if _has_words(map(str, model.classes)) else []
+    table = read_table(path, text=[*words, *worded_labels], needed=[*used, *labels])
+    dates = {field.columns[0] for field in model.schema.fields if field.role == "date"}
+    inputs = {}
+    for name in used:
+        try:
+            column = table[find_column(table, name)]
+        except ComposeError as error:
+            raise ComposeError(f"The model's formula needs {name!r}. {error}") from error
+        if name in words:
+            column = column.mask(column.astype("string").str.lower().isin(GAPS))
+        inputs[name] = read_dates(column) if name in dates else column
+    return table, pd.DataFrame(inputs, index=table.index)
+
+
+def _has_words(values: Iterable[str]) -> bool:
+    return any(value and not NUMBER.fullmatch(value) for value in values)

@@ -1,0 +1,106 @@
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import confusion_matrix, roc_auc_score
+
+from compose.model import Model
+from compose.tables.read import read_table
+
+
+@pytest.fixture
+def model(fit):
+    terms = ["--require", "Daily_dose/weight", "--require", "ward == '007'"]
+    assert fit("--positive ill --cutoff 0.3 --ignore noise", *terms).status == 0
+    return Model.load("model.json")
+
+
+def printed(outcome):
+    assert outcome.status == 0, outcome.err
+    return pd.read_csv(io.StringIO(outcome.out), dtype={"id": str, "ward": str}, keep_default_na=False)
+
+
+def test_rows_keep_their_order_and_ids(compose, model, patients):
+    outcome = compose("predict model.json patients.csv")
+    table = printed(outcome)
+    pd.testing.assert_frame_equal(table[list(patients)], patients)
+    np.testing.assert_allclose(table["probability"], model.predict_proba(patients)[:, 1], rtol=1e-12)
+    assert table["prediction"].tolist() == np.where(table["probability"] > 0.3, "ill", "well").tolist()
+    assert "state = ill" in outcome.err
+
+
+def test_only_the_formulas_columns_are_needed_in_any_order_and_spelling(compose, model, patients):
+    rows = patients[patients["ward"] == "007"]  # alone, this ward looks like the number 7
+    rows[["ward", "weight", "Daily dose"]].rename(columns=str.upper).to_csv("new.csv", sep=";", decimal=",")
+    table = printed(compose("predict model.json new.csv"))
+    np.testing.assert_allclose(table["probability"], model.predict_proba(rows)[:, 1], rtol=1e-12)
+
+
+def test_unfamiliar_rows_are_marked(compose, model):
+    Path("new.csv").write_text("Daily dose,weight,ward\n50,70,EAST\n500,70,east\n50,70,roof\n,70,west\n")
+    cautions = printed(compose("predict model.json new.csv"))["caution"].tolist()
+    assert cautions == ["", "Daily dose outside the training range", "unseen category in ward", ""]
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])
+def test_predictions_can_be_predicted_again_without_loss(compose, model, patients, suffix):
+    assert compose(f"predict model.json patients.csv -o out{suffix}").out == ""
+    assert read_table(f"out{suffix}", text=["id"])["id"].tolist() == patients["id"].tolist()
+    table = printed(compose(f"predict model.json out{suffix}"))
+    np.testing.assert_allclose(table["new_probability"], table["probability"])
+
+
+def test_score_agrees_with_scikit_learn(compose, model, patients):
+    patients.assign(state=[None, *patients["state"][1:].str.upper()]).to_csv("test.csv", index=False)
+    result, rows = compose("score model.json test.csv --json").json, patients[1:]
+    assert result["auc"] == pytest.approx(
+        roc_auc_score(rows["state"] == "ill", model.decision_function(rows))
+    )
+    expected = confusion_matrix(rows["state"], model.predict(rows), labels=["well", "ill"])
+    assert result["confusion"]["counts"] == expected.tolist()
+    assert result["unlabelled_rows"] == [2]
+    patients[patients["state"] == "ill"].to_csv("test.csv", index=False)
+    assert "needs two classes" in compose("score model.json test.csv").out
+
+
+def test_mistakes(compose, model, patients):
+    patients.drop(columns="weight").to_csv("short.csv", index=False)
+    patients.assign(weight=["heavy", *patients["weight"][1:]]).to_csv("stray.csv", index=False)
+    Path("cut.json").write_text(Path("model.json").read_text()[:200])
+    saved = Path("model.json").read_bytes()
+    for line, message in {
+        "predict model.json short.csv": "needs 'weight'",
+        "predict model.json stray.csv": "row 2 has 'heavy'",
+        "predict model.json gone.csv": "gone.csv",
+        "predict gone.json patients.csv": "gone.json",
+        "predict cut.json patients.csv": "cut short",
+        "predict patients.csv model.json": "not a Compose model",
+        "predict cut.json patients.csv -o model.json": "already holds a saved model",
+        "predict model.json patients.csv -o out.pdf": ".xlsx",
+        "score model.json patients.csv --target ward": "not one of the classes",
+    }.items():
+        status, out, err = compose(line)
+        assert (status, out, len(err.splitlines())) == (2, "", 1), line
+        assert message in err
+    assert Path("model.json").read_bytes() == saved
+
+
+@pytest.mark.parametrize(
+    ("line", "unwanted"),
+    [
+        ("--help", {"numpy", "pandas"}),
+        ("predict model.json patients.csv", {"sklearn", "numba"}),
+        ("score model.json patients.csv", {"sklearn", "numba"}),
+        ("fit patients.csv --target state --cv 0 --effort 0.01", {"sklearn", "torch"}),
+    ],
+)
+def test_commands_import_only_what_they_need(model, line, unwanted):
+    command = [sys.executable, "-X", "importtime", "-c", "from compose.cli.main import main; main()"]
+    log = subprocess.run([*command, *line.split()], capture_output=True, text=True, check=True).stderr
+    imported = {entry.rpartition("|")[2].strip() for entry in log.splitlines()}
+    assert "typer" in imported
+    assert not imported & unwanted

@@ -1,0 +1,91 @@
+import re
+import uuid
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from compose import ComposeError
+from compose.tables.screen import screen
+
+ROWS = 200
+rng = np.random.default_rng(0)
+DAYS = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 40, ROWS), "D"))
+AMOUNTS = rng.normal(5, 1, ROWS).round(2)
+
+MISLEADING = {
+    "n": (np.arange(ROWS), "row numbers"),
+    "shuffled": (rng.permutation(ROWS) + 1001, "row numbers"),
+    "sampled": (rng.choice(ROWS * 2, ROWS, replace=False), "row numbers"),
+    "Case No.": (rng.choice(10**6, ROWS, replace=False), "serial numbers"),
+    "PatientID": (rng.integers(0, 50, ROWS), "ids"),
+    "site_id": (rng.choice(["A", "B"], ROWS), "ids"),
+    "token": ([str(uuid.UUID(bytes=rng.bytes(16))) for _ in range(ROWS)], "like ids"),
+    "ticket": ([f"PC {i}" if i % 3 == 0 else str(7 * i) for i in range(ROWS)], "like ids"),
+    "remarks": ([f"seen again after {i} days" for i in range(ROWS)], "free text"),
+    "moment": (DAYS, "dates"),
+    "objects": (DAYS.dt.date, "dates"),
+    **{form: (DAYS.dt.strftime(form), "dates") for form in ("%Y-%m-%d", "%d/%m/%y", "%d %b %Y", "%B %d, %Y")},
+    "packed": (DAYS.dt.strftime("%Y%m%d").astype(int), "dates"),
+    "visit date": (45_000 + rng.integers(0, 300, ROWS), "dates"),
+    "one": (1.5, "same value"),
+    "word": ("x", "same value"),
+    "blank": (np.nan, "empty"),
+}
+MEASUREMENTS = {
+    "sorted": np.sort(rng.normal(size=ROWS)),
+    "grid": np.arange(ROWS, dtype=float),
+    "price": np.sort(rng.choice(np.arange(50_000, 90_000), ROWS, replace=False)),
+    "rank": rng.permutation(ROWS) + 1,
+    "number of cells": rng.choice(10**5, ROWS, replace=False),
+    "pipe ID": AMOUNTS,
+    "acid": rng.integers(0, 9, ROWS),
+    "year": rng.integers(1990, 2020, ROWS),
+    "flag": rng.random(ROWS) < 0.5,
+    "ticked": rng.choice(np.array(["x", None]), ROWS),
+    "nullable": pd.array([None, *rng.integers(0, 9, ROWS - 1)], dtype="Int64"),
+    "objects": AMOUNTS.astype(object),
+    "numbers as text": AMOUNTS.astype(str),
+    "doors": rng.choice(["2", "3", "4", "5more"], ROWS),
+    "ages": rng.choice(["10-19", "20-29", "30-39"], ROWS),
+    "income": rng.choice(["<$10k", "$10k-$20k", ">$20k"], ROWS),
+    "month": rng.choice(["may", "jun"], ROWS),
+    "county": [f"county {i % 40}" for i in range(ROWS)],
+}
+
+
+@pytest.mark.parametrize("name", MISLEADING)
+def test_a_misleading_column_is_left_out_unless_asked_for(name):
+    values, reason = MISLEADING[name]
+    frame = pd.DataFrame({"x": AMOUNTS, name: values})
+    assert list(screen(frame)) == [name]
+    assert reason in screen(frame)[name]
+    assert screen(frame, keep=[name]) == {}
+
+
+def test_measurements_and_categories_are_kept():
+    assert screen(pd.DataFrame(MEASUREMENTS)) == {}
+
+
+@pytest.mark.parametrize("stray", ["<0.5", "n/a?", "about 5", "5 mg", "(1.2)", "1,5"])
+@pytest.mark.parametrize("numbers", [AMOUNTS, rng.integers(0, 3, ROWS), rng.normal(size=5000)], ids=len)
+def test_stray_text_among_numbers_is_named(stray, numbers):
+    frame = pd.DataFrame({"dose": [*map(str, numbers), stray]})
+    message = f"'dose' holds numbers, but row {len(numbers)} has '{stray}'"
+    with pytest.raises(ComposeError, match=re.escape(message)):
+        screen(frame, keep=["dose"])
+    assert screen(frame, categories=["dose"]) == {}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{amount}%" for amount in AMOUNTS],
+        [f"${amount}" for amount in AMOUNTS],
+        [str(amount) if amount > 5.5 else "below limit" for amount in AMOUNTS],
+    ],
+    ids=["percent", "money", "mostly undetected"],
+)
+def test_dressed_numbers_become_neither_categories_nor_ids(cells):
+    with pytest.raises(ComposeError, match="holds numbers"):
+        screen(pd.DataFrame({"x": cells}))
