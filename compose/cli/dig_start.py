@@ -1,0 +1,260 @@
+"""The dig commands that take a table of anomalies: init, add and simulate."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from compose.cli import dig_options as dig
+from compose.cli import options
+from compose.cli.options import pairs, say, say_json, say_table
+from compose.dig.rules import EFFORT
+from compose.dig.wording import count, money
+from compose.primitives.errors import ComposeError
+
+if TYPE_CHECKING:
+    from compose.dig.project import DigProject
+    from compose.dig.replay import Simulation
+
+Id = Annotated[str, typer.Option("--id", metavar="COLUMN", help="The column that names each anomaly.")]
+
+
+def init(
+    site: dig.Site,
+    table: options.TableFile,
+    id: Id = "id",
+    expert: dig.Expert = None,
+    formula: dig.Formula = None,
+    model: dig.Earlier = None,
+    scale: dig.Scale = None,
+    words: dig.GradeWords = None,
+    lower: dig.Lower = False,
+    dig_cost: dig.DigCost = None,
+    miss_cost: dig.MissCost = None,
+    method: dig.Method = None,
+    order: dig.Order = None,
+    threshold: dig.Threshold = None,
+    weight: dig.Weight = None,
+    recall: dig.Recall = None,
+    confidence: dig.Confidence = None,
+    carry: dig.Carry = None,
+    result: dig.ResultColumn = None,
+    word: dig.Word = None,
+    cost: dig.CostColumn = None,
+    suspect: dig.SuspectColumn = None,
+    qc: dig.QcColumn = None,
+    ignore: options.Ignore = None,
+    include: options.Include = None,
+    category: options.Category = None,
+    vector: options.Vectors = None,
+    primitives: options.Primitives = None,
+    learner: dig.Learner = "compose",
+    effort: options.Effort = EFFORT,
+    seed: options.Seed = 0,
+    who: dig.Who = None,
+    note: dig.Note = None,
+    as_json: options.Json = False,
+) -> None:
+    """Start a site from a table of anomalies and their grades."""
+    from compose.dig.journal import Journal
+    from compose.dig.project import DigProject
+
+    Journal(site).check_unused()
+    costs = {"dig_cost": dig_cost, "miss_cost": miss_cost, "recall": recall, "confidence": confidence}
+    project = DigProject.create(
+        site,
+        dig.read_anomalies(table, [id, result, *(ignore or ())], carry),
+        id=id,
+        expert=dig.assessments(expert, formula, model, scale, words, lower),
+        result=result,
+        cost=cost,
+        suspect=suspect,
+        qc=qc,
+        **_columns(ignore, include, category, vector, primitives),
+        carry=carry or (),
+        learner=learner,
+        effort=effort,
+        random_state=seed,
+        who=who,
+        note=note,
+        words=pairs(word, "--word"),
+        **dig.rules(weight, method=method, order=order, threshold=threshold, **costs),
+    )
+    _introduce(project, as_json)
+
+
+def _columns(*lists: dig.Many) -> dict[str, Any]:
+    ignore, include, category, vector, primitives = (values or [] for values in lists)
+    named = {"ignore": ignore, "include": include, "categories": category, "primitives": primitives}
+    return named | {"vectors": pairs(vector, "--vector")}
+
+
+def _introduce(site: "DigProject", as_json: bool) -> None:
+    """Echo how the table was understood, so that a misreading is seen before anybody digs."""
+    from dataclasses import asdict
+
+    import numpy as np
+
+    from compose.dig import grades, listing, stopping
+    from compose.dig.wording import some
+
+    state = site.state
+    layout, rules, (top, bottom), odd = (
+        state.layout,
+        state.rules,
+        listing.extremes(state),
+        site.inconsistent(),
+    )
+    scales = [grades.describe(assessment) for assessment in layout["assessments"]]
+    ungraded, unreadable = int(np.isnan(state.grades).all(axis=1).sum()), int(state.flags["unreadable"].sum())
+    if as_json:
+        say_json(
+            {"anomalies": len(state.ids), "grades": scales, "top": dict(top), "bottom": dict(bottom)}
+            | {"ungraded": ungraded, "cannot_analyse": unreadable, "inconsistent": odd.to_dict("records")}
+            | {name: layout[name] for name in ("features", "carry", "left_out")}
+            | {"program": state.ranking.about["formula"], "status": asdict(site.status())}
+        )
+        return
+    prices = f"{money(rules.dig_cost)} a hole and {money(rules.miss_cost)} a miss"
+    say(f"{count(len(state.ids), 'anomaly')}, at {prices}")
+    facts = [
+        *(("Grades", scale) for scale in scales),
+        ("Likeliest", ", ".join(f"{id} ({grade})" for id, grade in top)),
+        ("Least likely", ", ".join(f"{id} ({grade})" for id, grade in bottom)),
+        ("No grade", ungraded and f"{ungraded:,}"),
+        ("Cannot analyse", unreadable and f"{unreadable:,}, which will be dug first"),
+        ("Already dug", state.results and f"{len(state.results):,}, with {count(state.found, 'target')}"),
+        ("Learns from", some(layout["features"], 8)),
+        ("Carries", some(layout["carry"])),
+        *(("Left out", f"{name}: {why} (--include uses it)") for name, why in layout["left_out"].items()),
+    ]
+    say_table(["", ""], [fact for fact in facts if fact[1]])
+    if description := state.ranking.about["description"]:
+        say(f"\n{description}")
+    say("\nThe top of the list (`compose dig next` hands it out):")
+    first = listing.lines(state, stopping.in_order(state, state.available)[:5], random=False)
+    rows = [(id, f"{line['probability']:.3f}", line["reasons"]) for id, line in first.items()]
+    say_table(["id", "probability", "reasons"], rows)
+    say()
+    say_inconsistent(site)
+
+
+def say_inconsistent(site: "DigProject") -> None:
+    odd = site.inconsistent()
+    if odd.empty:
+        say("No grade stands out from those of like anomalies.")
+        return
+    say("These grades differ most from those of like anomalies (`review --grade` changes one):")
+    say_table(["id", "grade", "looks", "like anomalies got"], odd.to_numpy().tolist())
+
+
+def add(
+    site: dig.Site,
+    table: options.TableFile,
+    resurvey: Annotated[
+        bool, typer.Option("--resurvey", help="Known ids get these new measurements.")
+    ] = False,
+    primitives: options.Primitives = None,
+    who: dig.Who = None,
+    note: dig.Note = None,
+    as_json: options.Json = False,
+) -> None:
+    """Add new anomalies, or new measurements of known ones."""
+    project = dig.open_site(site, primitives)
+    before = project.state
+    as_typed = [before.layout["id"], before.layout.get("result")]
+    frame = dig.read_anomalies(table, as_typed, before.layout["carry"])
+    project.add(frame, resurvey=resurvey, who=who, note=note)
+    new = len(project.state.ids) - len(before.ids)
+    said = f"Added {count(new, 'anomaly')}" + f" and re-surveyed {len(frame) - new:,}" * (len(frame) > new)
+    dig.conclude(project, f"{said}.", {"added": new, "resurveyed": len(frame) - new}, as_json)
+
+
+def simulate(
+    table: options.TableFile,
+    target: options.Target,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="PLOT", help="Draw it, as .png, .svg or .pdf.")
+    ] = None,
+    id: Annotated[str | None, dig.option("--id", "COLUMN", "A column of names, not to learn from.")] = None,
+    positive: options.Positive = None,
+    batch: Annotated[int, typer.Option("--batch", "-n", min=1, help="Holes dug between fits.")] = 20,
+    expert: dig.Expert = None,
+    formula: dig.Formula = None,
+    model: dig.Earlier = None,
+    scale: dig.Scale = None,
+    words: dig.GradeWords = None,
+    lower: dig.Lower = False,
+    dig_cost: dig.DigCost = None,
+    miss_cost: dig.MissCost = None,
+    order: dig.Order = None,
+    threshold: dig.Threshold = None,
+    weight: dig.Weight = None,
+    recall: dig.Recall = None,
+    confidence: dig.Confidence = None,
+    cost: dig.CostColumn = None,
+    ignore: options.Ignore = None,
+    include: options.Include = None,
+    category: options.Category = None,
+    vector: options.Vectors = None,
+    primitives: options.Primitives = None,
+    learner: dig.Learner = "compose",
+    effort: options.Effort = EFFORT,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Replay a labelled table, and compare the default with the paper's method and the expert."""
+    from compose.dig import replay
+    from compose.files import check_output
+
+    if output and output.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ComposeError(f"Cannot draw the plot as {output}. End the name with .png, .svg or .pdf.")
+    check_output(output, "plot", [table])
+    prices = {"dig_cost": dig_cost, "miss_cost": miss_cost}
+    settings = dig.rules(
+        weight, order=order, threshold=threshold, recall=recall, confidence=confidence, **prices
+    )
+    frame = dig.read_anomalies(table, [id, *(ignore or ())], None)
+    with options.progress("Digging") as progress:
+        simulation = replay.simulate(
+            frame,
+            target=target,
+            id=id,
+            positive=positive,
+            batch=batch,
+            progress=progress,
+            expert=dig.assessments(expert, formula, model, scale, words, lower),
+            cost=cost,
+            learner=learner,
+            effort=effort,
+            random_state=seed,
+            **_columns(ignore, include, category, vector, primitives) | settings,
+        )
+    if as_json:
+        say_json(simulation.table.to_dict("index"))
+    else:
+        say_comparison(simulation)
+    if output:
+        simulation.save_plot(output)
+    options.note(f"The plot is in {output}." if output else "Add -o plot.png to see the curves.")
+
+
+def say_comparison(simulation: "Simulation") -> None:
+    header = [
+        "method",
+        "stops after",
+        "found",
+        "missed",
+        "cost",
+        "of all",
+        "holes to 80%",
+        "to 95%",
+        "to the last",
+    ]
+    rows = [
+        [name, *(f"{row[column]:,}" for column in ("holes", "found", "missed"))]
+        + [money(row["cost"]), f"{row['relative_cost']:.0%}"]
+        + [f"{row[f'holes_to_{share}']:,}" for share in (80, 95, "last")]
+        for name, row in simulation.table.to_dict("index").items()
+    ]
+    say_table(header, rows, "l" + "r" * 8)

@@ -1,0 +1,186 @@
+"""The site's report: one self-contained page, built from the log alone."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from compose.dig import grades, listing, survey
+from compose.dig.equations import Array
+from compose.dig.state import BLOCKED, EMPTY, OPEN, TARGET, State
+from compose.dig.status import status_of
+from compose.dig.wording import count, money
+from compose.primitives.schema import plain
+from compose.report.page import BLUE, GREEN, INK, MUTED, ORANGE, RULE, YELLOW, drawing, render, svg
+
+_BANDS = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 1)
+_PAGE_SIZE = 5000  # rows of the list that are laid out at once
+_MOST_SHAPES = 3000  # beyond this, a map's points are one picture
+
+
+def page(name: str, state: State, table: pd.DataFrame, log: list[dict[str, Any]]) -> str:
+    status, bands, place = status_of(state), calibration(state), _coordinates(table, state.layout["carry"])
+    left = ~table["result"].isin([EMPTY, TARGET])
+    tally = [
+        (
+            category,
+            int(among.sum()),
+            int((among & ~left).sum()),
+            int((table["result"][among] == TARGET).sum()),
+        )
+        for category in (*listing.CATEGORIES, listing.IMPORTED)
+        if (among := table["category"] == category).any() or category != listing.IMPORTED
+    ]
+    shown = table.round({"probability": 4}).reset_index().astype(object)
+    return render(
+        "dig/report.html",
+        title=f"Dig report: {name}",
+        status=status,
+        rules=state.rules,
+        layout=state.layout,
+        scales=[grades.describe(assessment) for assessment in state.layout["assessments"]],
+        about=state.ranking.about,
+        tally=tally,
+        bands=bands,
+        progress=_picture("Targets found against holes dug", _progress, state),
+        calibration=bands and _picture("Share of targets against predicted probability", _calibration, bands),
+        map=place and _picture("Map of the anomalies", _map, table, place, size=(8.5, 6)),
+        programs=programs(state),
+        columns=list(shown.columns),
+        rows=shown.where(shown.notna(), None).map(_plain_value).to_numpy().tolist(),
+        page_size=_PAGE_SIZE,
+        log=log,
+        money=money,
+        count=count,
+    )
+
+
+def _plain_value(value: Any) -> Any:
+    return value if value is None or (isinstance(value, int | float) and np.isfinite(value)) else str(value)
+
+
+def _picture(
+    description: str, draw: Callable[..., None], *data: Any, size: tuple[float, float] = (5.2, 3.4)
+) -> Markup:
+    with drawing(*size) as figure:
+        draw(figure.subplots(), *data)
+        return svg(figure, description)
+
+
+def calibration(state: State) -> list[dict[str, Any]]:
+    """What was predicted before each dig against what was found, in bands of probability."""
+    past = state.predicted()
+    said, found = np.array([r.probability for r in past]), np.array([r.outcome == TARGET for r in past])
+    band = np.digitize(said, _BANDS[1:-1])
+    return [
+        {"low": _BANDS[i], "high": _BANDS[i + 1], "holes": int((band == i).sum())}
+        | {"expected": float(said[band == i].sum()), "found": int(found[band == i].sum())}
+        for i in np.unique(band).tolist()
+    ]
+
+
+def programs(state: State) -> list[dict[str, Any]]:
+    """Each round whose program differs from the one before, latest first."""
+    rounds: list[dict[str, Any]] = []
+    dug: set[str] = set()
+    terms: list[str] = []
+    for entry in state.standing:
+        dug |= {
+            id for id, result in entry.body.get("results", {}).items() if result["outcome"] in (EMPTY, TARGET)
+        }
+        if about := entry.body.get("round"):
+            formula = about["formula"] or about["learner"]
+            if not rounds or formula != rounds[-1]["formula"]:
+                gained, lost = (
+                    [t for t in a if t not in b]
+                    for a, b in ((about["terms"], terms), (terms, about["terms"]))
+                )
+                rounds.append(
+                    {
+                        "entry": entry.number,
+                        "dug": len(dug),
+                        "formula": formula,
+                        "gained": gained,
+                        "lost": lost,
+                    }
+                )
+            terms = about["terms"]
+    return rounds[::-1]
+
+
+def _progress(axes: Axes, state: State) -> None:
+    dug = [result for result in state.results.values() if result.outcome != BLOCKED]
+    found = np.cumsum([0, *(result.outcome == TARGET for result in dug)])
+    said = np.cumsum([0, *(r.outcome == TARGET if r.probability is None else r.probability for r in dug)])
+    ahead = np.sort(state.probability[state.having(OPEN)])[::-1]
+    axes.plot(said, color=MUTED, linewidth=1, label="predicted before each dig")
+    axes.plot(found, color=BLUE, linewidth=2, label="found")
+    future = found[-1] + np.cumsum([0, *ahead])
+    axes.plot(len(dug) + np.arange(len(future)), future, ":", color=BLUE, label="expected from the rest")
+    axes.axvline(len(dug), color=RULE, zorder=0)
+    axes.set(xlabel="Holes dug", ylabel="Targets", xlim=(0, len(state.ids)), ylim=(0, None))
+    axes.legend(loc="lower right")
+
+
+def _calibration(axes: Axes, bands: list[dict[str, Any]]) -> None:
+    from scipy.special import betaincinv
+
+    holes, expected, found = (
+        np.array([band[key] for band in bands]) for key in ("holes", "expected", "found")
+    )
+    low, high = (betaincinv(found + 0.5, holes - found + 0.5, tail) for tail in (0.05, 0.95))  # Jeffreys
+    axes.plot([0, 1], [0, 1], color=RULE)
+    axes.vlines(
+        expected / holes,
+        np.minimum(low, found / holes),
+        np.maximum(high, found / holes),
+        color=BLUE,
+        alpha=0.4,
+    )
+    axes.plot(expected / holes, found / holes, "o", color=BLUE, clip_on=False)
+    stretched = (lambda p: np.sqrt(np.abs(p)), np.square)  # the stop is decided at small probabilities
+    axes.set_xscale("function", functions=stretched)
+    axes.set_yscale("function", functions=stretched)
+    ticks = [0, 0.01, 0.04, 0.1, 0.25, 0.5, 1]
+    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Predicted before the dig", ylabel="Share that were targets")
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
+
+
+def _coordinates(table: pd.DataFrame, carried: list[str]) -> dict[str, Array]:
+    names = {plain(name): name for name in carried}
+    for pair in survey.COORDINATES:
+        if set(pair) <= set(names):
+            return {names[n]: pd.to_numeric(table[names[n]], errors="coerce").to_numpy(float) for n in pair}
+    return {}
+
+
+def _map(axes: Axes, table: pd.DataFrame, place: dict[str, Array]) -> None:
+    (across, x), (up, y) = place.items()
+    result = table["result"].to_numpy()
+    left, clutter = (
+        ~np.isin(result, [EMPTY, TARGET, BLOCKED]),
+        table["category"].to_numpy() == listing.CATEGORIES[-1],
+    )
+    scale = min(1.0, 1500 / len(table)) ** 0.5
+    for label, rows, colour, marker, size in (
+        ("not dug: likely clutter", left & clutter, "#b8c0cb", ".", 30),
+        ("dug: empty", result == EMPTY, GREEN, "x", 14),
+        ("still to dig", left & ~clutter, YELLOW, "o", 20),
+        ("could not dig", result == BLOCKED, INK, "s", 26),
+        ("dug: target", result == TARGET, ORANGE, "^", 44),
+    ):
+        if rows.any():
+            style = {
+                "c": colour,
+                "marker": marker,
+                "linewidths": 0.8 * scale,
+                "rasterized": len(table) > _MOST_SHAPES,
+            }
+            axes.scatter(x[rows], y[rows], size * scale**2, label=f"{label} ({rows.sum():,})", **style)
+    axes.set(xlabel=across, ylabel=up, aspect="equal", adjustable="datalim")
+    axes.ticklabel_format(useOffset=False, style="plain")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), markerscale=1 / scale)
