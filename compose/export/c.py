@@ -1,0 +1,200 @@
+"""One C99 file that needs only the standard library."""
+
+import math
+import re
+import sys
+from collections.abc import Iterable
+
+from compose.export.plan import Plan, plain_classes, summary, visible
+from compose.export.writer import OPERATORS, Assignment, Language, assignments, link
+from compose.model import Model
+from compose.primitives.steps import ARITHMETIC, Step, ordered
+
+_FILE = """\
+/* A classifier exported by Compose, in C99. Link with -lm. Do not compile with -ffast-math, which
+ * drops the tests for gaps and undefined terms.
+ *
+{summary}
+ *
+ * Each function takes one row:
+{layout}
+ * A gap is NAN in numbers, and NULL or "" in texts. Texts are UTF-8.
+ */
+
+#include <math.h>
+#include <string.h>
+
+#define COMPOSE_NUMBERS {number_count}
+#define COMPOSE_TEXTS {text_count}
+#define COMPOSE_CLASSES {class_count}
+#define COMPOSE_PROGRAMS {program_count}
+
+const char *const compose_number_columns[] = {{{numbers}}};
+const char *const compose_text_columns[] = {{{texts}}};
+const char *const compose_classes[] = {{{classes}}};
+{helpers}
+/* Writes COMPOSE_PROGRAMS values: the log-odds of the last of two classes, or else of each class. */
+void compose_log_odds(const double numbers[], const char *const texts[], double log_odds[]) {{
+    (void)numbers, (void)texts;
+{log_odds}
+}}
+
+/* Writes COMPOSE_CLASSES probabilities, in the order of compose_classes. */
+void compose_predict_proba(const double numbers[], const char *const texts[], double probability[]) {{
+    double log_odds[COMPOSE_PROGRAMS];
+    compose_log_odds(numbers, texts, log_odds);
+{link}
+}}
+
+/* Returns the predicted class, as a place in compose_classes. */
+int compose_predict(const double numbers[], const char *const texts[]) {{
+    double probability[COMPOSE_CLASSES];
+    compose_predict_proba(numbers, texts, probability);
+{choice}
+}}
+"""
+
+_LIKELIEST = """\
+    int best = 0;
+    for (int i = 1; i < COMPOSE_CLASSES; i++)
+        if (probability[i] > probability[best]) best = i;
+    return best;"""
+
+# Unlike fmin and fmax, `smaller` and `larger` pass a NaN on.
+_HELPERS = {
+    "finite_or": "static double finite_or(double a, double other) { return isfinite(a) ? a : other; }",
+    "minimum": "static double smaller(double a, double b) { return a < b || isnan(a) ? a : b; }",
+    "maximum": "static double larger(double a, double b) { return a > b || isnan(a) ? a : b; }",
+    "dot": """\
+static double dot(const double a[], const double b[], int count) {
+    double sum = 0.0;
+    for (int i = 0; i < count; i++) sum += a[i] * b[i];
+    return sum;
+}""",
+    "level": """\
+/* Whether a text is this category, whatever its spaces and, with any_case, its letter case. */
+static int matches(const char *text, const char *key, int any_case) {
+    static const char *const folds[][2] = {FOLDS};
+    int started = 0, space = 0;
+    while (text && *text) {
+        const char letter[] = {any_case && *text >= 'A' && *text <= 'Z' ? *text - 'A' + 'a' : *text, 0};
+        const char *piece = letter;
+        size_t used = 1;
+        for (size_t i = 0; i < sizeof folds / sizeof *folds; i++)
+            if (*text == *folds[i][0] && !strncmp(text, folds[i][0], strlen(folds[i][0])))
+                piece = folds[i][1], used = strlen(folds[i][0]);
+        text += used;
+        if (*piece == ' ') {
+            space = started;
+            continue;
+        }
+        if ((space && *key++ != ' ') || strncmp(key, piece, strlen(piece))) return 0;
+        key += strlen(piece);
+        started = 1, space = 0;
+    }
+    return !*key;
+}""",
+}
+
+
+def _string(text: str) -> str:
+    # "?" could start a trigraph. Octal escapes end after three digits, where hexadecimal ones run on.
+    safe = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in text.encode())
+    return f'"{"".join(safe)}"'
+
+
+def _strings(texts: Iterable[object]) -> str:
+    return ", ".join([*(_string(str(text)) for text in texts), "NULL"])
+
+
+def _remark(text: str) -> str:
+    """Text that can neither end a comment nor continue it on the next line."""
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", visible(text))
+
+
+def _number(value: float) -> str:
+    if isinstance(value, bool):
+        return str(int(value))
+    return repr(value) if math.isfinite(value) else repr(value).replace("inf", "INFINITY").upper()
+
+
+def _leaf(leaf: Step) -> str:
+    value = leaf.detail
+    if leaf.operation == "level":
+        return f"matches(texts[{value.column}], {_string(value.key)}, {value.any_case:d})"
+    if leaf.operation in ("column", "log_odds"):
+        return f"{'numbers' if leaf.operation == 'column' else 'log_odds'}[{value}]"
+    return f"{{{', '.join(map(_number, value))}}}" if leaf.operation == "weights" else _number(value)
+
+
+_NAMES = {"power": "pow", "absolute": "fabs", "arctan": "atan", "minimum": "smaller", "maximum": "larger"}
+_C = Language(
+    {
+        **{
+            name: f"{_NAMES.get(name, name)}({{all}})"
+            for name in (*ARITHMETIC, "isnan", "isfinite", "finite_or")
+        },
+        **OPERATORS,
+        "logical_and": "({0} && {1})",
+        "logical_or": "({0} || {1})",
+        "logical_not": "!({0})",
+        "where": "({0} ? {1} : {2})",
+        "array": "{{{all}}}",
+        "dot": "dot({all}, {count})",
+    },
+    _leaf,
+)
+
+
+def _folds(keys: list[str]) -> str:
+    """Every kind of space, and each letter beyond ASCII whose folded form occurs in a category."""
+    known = "\n".join(keys)
+    letters = list(map(chr, range(min(sys.maxunicode, 0x1F000))))  # no later letter has a case
+    pairs = {x: " " for x in letters if x.isspace()}
+    pairs |= {x: x.casefold() for x in letters[128:] if x.casefold() != x and x.casefold() in known}
+    return ", ".join(f"{{{_string(letter)}, {_string(folded)}}}" for letter, folded in pairs.items())
+
+
+def _body(lines: list[Assignment], results: list[str], output: str) -> str:
+    declarations = {"array": "const double {}[]", "weights": "static const double {}[]"}
+    code = [
+        declarations.get(line.step.operation, "const int {}" if line.step.flag else "const double {}").format(
+            line.name
+        )
+        + f" = {line.text};"
+        + (f" /* {_remark(line.comment)} */" if line.comment else "")
+        for line in lines
+    ]
+    code += [f"{output}[{index}] = {text};" for index, text in enumerate(results)]
+    return "\n".join(f"    {line}" for line in code)
+
+
+def write(model: Model) -> str:
+    plan = Plan(model)
+    log_odds, chances = assignments(plan, _C), link(len(model.programs), _C)
+    steps = ordered([*plan.log_odds, *(line.step for line in chances[0])])
+    needed = {"minimum", *(current.operation for current in steps)}
+    helpers = "".join(f"\n{code}\n" for name, code in _HELPERS.items() if name in needed)
+    if keys := [current.detail.key for current in steps if current.operation == "level"]:
+        helpers = helpers.replace("FOLDS", _folds(keys))
+    layout = [
+        f" *   {array}[{index}]  {_remark(column)}" + ", in days since 1970-01-01" * (column in plan.dates)
+        for array, columns in (("numbers", plan.numbers), ("texts", plan.texts))
+        for index, column in enumerate(columns)
+    ]
+    binary = len(model.classes) == 2
+    return _FILE.format(
+        summary="\n".join(f" * {_remark(line)}" for line in summary(model)),
+        layout="\n".join(layout) or " *   (this model reads no column)",
+        number_count=len(plan.numbers),
+        text_count=len(plan.texts),
+        class_count=len(model.classes),
+        program_count=len(model.programs),
+        numbers=_strings(plan.numbers),
+        texts=_strings(plan.texts),
+        classes=_strings(plain_classes(model)),
+        helpers=helpers,
+        log_odds=_body(*log_odds, "log_odds"),
+        link=_body(*chances, "probability"),
+        choice=f"    return probability[1] > {float(model.cutoff)!r};" if binary else _LIKELIEST,
+    )
