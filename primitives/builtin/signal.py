@@ -84,12 +84,17 @@ def diff(x: Vector) -> Vector:
 
 @primitive
 def smooth(x: Vector) -> Vector:
-    """Moving average over a twentieth of the length, and three columns at least. Ends use what there is."""
-    length = x.shape[1]
-    reach = max(1, round(length / 40))
-    first, last = (np.clip(np.arange(length) + shift, 0, length - 1) for shift in (-reach, reach))
-    total = np.cumsum(x, axis=1)
-    return (total[:, last] - total[:, first] + x[:, first]) / (last - first + 1).astype(np.int16)
+    """Moving average over 2, 4, 8, ... columns, whichever is nearest to a twentieth of the length."""
+    doublings = max(1, round(np.log2(x.shape[1] / 20)))
+    for step in range(doublings):
+        x = x[:, 2**step :] + x[:, : -(2**step)]
+    return x / 2**doublings
+
+
+@primitive
+def compress(x: Vector) -> Vector:
+    """Square root of each value's size, with its sign: lets weak features count beside strong ones."""
+    return np.sign(x) * np.sqrt(np.abs(x))
 
 
 @primitive
@@ -201,14 +206,14 @@ def roughness(x: Vector) -> Scalar:
 
 @primitive
 def band_power(x: Vector, frequency: Frequency) -> Scalar:
-    """Power near a frequency, in cycles for each column, averaged over segments of four cycles."""
+    """Power in decibels near a frequency, given in cycles a column, over segments of four cycles."""
     rows, length = x.shape
     segments = max(1, int(length * frequency / _CYCLES))
     span = length // segments
     response = _wave(_from_first(x[:, : segments * span]).reshape(-1, span), frequency).reshape(
         rows, 2 * segments
     )
-    return 4 * _average(response * response)
+    return 10 * np.log10(4 * _average(response * response))
 
 
 @primitive

@@ -1,14 +1,15 @@
 """Unexploded ordnance: what an analyst reads from an anomaly's three polarizability curves.
 
-It is written as any expert's file would be, with the public names only. The table needs vectors called L1,
-L2 and L3 (strongest first), on log-spaced gates from 0.15 to 2.5 ms.
+It uses only `primitive`, `Scalar` and `Vector`, as any expert's file would. The table needs vectors called
+L1, L2 and L3 (strongest first), on log-spaced gates from 0.15 to 2.5 ms.
 """
 
 from functools import cache
 
 import numpy as np
 
-from compose import Scalar, Vector, primitive
+from compose.primitives.declare import primitive
+from compose.primitives.kinds import Scalar, Vector
 
 _FIRST, _LAST = 0.15, 2.5  # ms
 _FADING = 5.0  # ms: g in the decay law k t**-b exp(-t/g)

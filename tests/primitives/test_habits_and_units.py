@@ -61,7 +61,7 @@ def test_a_constant_is_offered_only_where_a_plain_number_works():
         ("pendulum", ("m", "m/s**2"), "s"),
         ("contrast", ("V", "V"), ""),
         ("std", ("V",), "V"),
-        ("band_power", ("V",), "V**2"),
+        ("band_power", ("V",), ""),
         ("centroid", ("V",), ""),
     ],
 )
