@@ -8,7 +8,7 @@ import numpy as np
 
 from compose.envs.board import Board
 from compose.envs.constants import tune
-from compose.envs.logistic import fit_logistic
+from compose.envs.logistic import fit_logistic, probability
 from compose.envs.objectives import LogLoss, assess
 from compose.envs.problem import Problem
 from compose.primitives.expression import Apply, Const, Expression, apply, is_flag
@@ -63,7 +63,7 @@ def threshold(values: Array, problem: Problem) -> float:
     """The median of the threshold's posterior, which errs less on new rows than the single best cut."""
     order = values.argsort()
     ordered = values[order]
-    expected = 0.5 + 0.5 * np.tanh(0.5 * problem.offset)
+    expected = probability(problem.offset)
     shares = np.array([problem.target, 1 - problem.target, expected, 1 - expected])
     below = (shares * problem.weight)[:, order].cumsum(axis=1)
     sides = np.array([below[:, :-1], below[:, -1:] - below[:, :-1]]).clip(1e-12)

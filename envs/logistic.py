@@ -16,6 +16,10 @@ class Fit(NamedTuple):
     log_odds: Array  # of each row, offset included
 
 
+def probability(log_odds: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
+
+
 def fit_logistic(
     features: Array, problem: Problem, ridge: float | Array, start: Array | None = None, flips: float = 0.0
 ) -> Fit:

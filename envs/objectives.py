@@ -8,7 +8,7 @@ import numpy as np
 
 from compose.envs import kernel
 from compose.envs.kernel import CUT, LOG, RANK, VALUE, VIEWS
-from compose.envs.logistic import fit_logistic
+from compose.envs.logistic import fit_logistic, probability
 from compose.envs.problem import Problem
 from compose.envs.rules import EXPERT_CHARGE
 from compose.primitives.kinds import Array
@@ -43,7 +43,7 @@ class LogLoss:
         standard = (kept - self.centres[:, None]) / self.scales[:, None]
         self.fit = fit_logistic(standard, problem, _RIDGE, null.coefficients) if len(kept) else null
         self.full_score, self.gain = max(null.loss, 1e-9), null.loss - self.fit.loss
-        p = np.clip(0.5 + 0.5 * np.tanh(0.5 * self.fit.log_odds), 1e-6, 1 - 1e-6)
+        p = np.clip(probability(self.fit.log_odds), 1e-6, 1 - 1e-6)
         weight = problem.weight
         # A floor under the curvature keeps one confidently wrong row from dominating the gains.
         curvature = weight * (p * (1 - p) + (0.01 if len(kept) else 0.0))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from compose.primitives.infer import Vectors, as_frame, infer_schema
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library
 from compose.primitives.schema import Schema
+
+_PLENTY = 2048  # rows of a rare class; more are not worth distorting a sample for
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +54,19 @@ class Problem:
         )
 
     def sample(self, rows: int, rng: np.random.Generator) -> Problem:
-        """About `rows` rows that stand for all. Each class gets half the places, so a rare one survives."""
+        """At most `rows` rows that stand for all. A rare class is drawn more often, so that it survives.
+
+        The offset takes up the change in odds, as in a case-control study, so log-odds keep their meaning.
+        """
         if self.rows <= rows:
             return self
-        positive, negative = self.weight * self.target, self.weight * (1 - self.target)
-        shares = positive / max(positive.sum(), 1e-300) + negative / max(negative.sum(), 1e-300)
-        chance = np.minimum(shares * (rows / shares.sum()), 1)
-        for _ in range(3):  # places that a rare class cannot fill go to the other
-            chance = np.minimum(chance * (rows / chance.sum()), 1)
-        chosen = np.flatnonzero(rng.random(self.rows) < chance)
-        weight = self.weight[chosen] / chance[chosen]
-        # Keep the class balance, but claim only the evidence that was drawn.
-        sides = np.array([self.target[chosen], 1 - self.target[chosen]])
-        rarer = (sides @ weight).argmin()
-        weight *= (sides[rarer] @ self.weight[chosen]) / max(sides[rarer] @ weight, 1e-300)
+        plain = bool(((self.target == 0) | (self.target == 1)).all())
+        positive = self.target == 1 if plain else np.zeros(self.rows, bool)
+        rare, common = sorted((np.flatnonzero(positive), np.flatnonzero(~positive)), key=len)
+        count = min(max(round(rows * len(rare) / self.rows), min(rows // 4, _PLENTY)), len(rare))
+        parts = rng.choice(rare, count, replace=False), rng.choice(common, rows - count, replace=False)
+        chosen = np.sort(np.concatenate(parts))
+        shift = np.log(count / len(rare) * len(common) / (rows - count)) if count else 0.0
+        offset = self.offset[chosen] + (shift if count and positive[rare[0]] else -shift)
         inputs = {name: values[chosen] for name, values in self.inputs.items()}
-        return replace(
-            self, inputs=inputs, target=self.target[chosen], weight=weight, offset=self.offset[chosen]
-        )
+        return Problem(self.schema, inputs, self.target[chosen], self.weight[chosen], offset)

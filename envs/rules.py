@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import product
-from math import log
+from math import log, prod
 
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply, Const, Expression, Input, Level, is_flag, nodes
-from compose.primitives.kinds import Kind, Operand, Setting
+from compose.primitives.kinds import Choices, Kind, Operand, Setting
 from compose.primitives.library import Library
 from compose.primitives.operators import MULTIPLY
 from compose.primitives.probe import Habits, check, habits, result_width
@@ -22,10 +22,11 @@ EXPERT_CHARGE = 0.7
 CONSTANT_CHARGE = 2.5
 PARAMETER_CHARGE = 1.2
 HINT_CHARGE = 0.5
+THRESHOLD_CHARGE = 2.0  # for turning a term into a yes-or-no rule
 
 CONSTANT = Kind()  # a constant takes whatever unit it needs
 FLAG = Kind("flag", unit=())
-_SETTINGS = 48  # parameter combinations tried for one primitive
+_SETTINGS = 100  # parameter combinations tried for one primitive
 _general_habits = cache(habits)  # the same in every fit
 
 
@@ -166,6 +167,10 @@ class Rules:
             return Kind(node.primitive.result.shape, made, node.primitive.result.tag)
         return kind
 
+    def stated(self, expression: Apply) -> bool:
+        """Whether the expert named this very term, as a hint or by binding a primitive to columns."""
+        return expression in self.hints or all(slot.column for slot in expression.primitive.operands)
+
     def move_charge(self, primitive: Primitive) -> float:
         return (OPERATOR_CHARGE if primitive.general else EXPERT_CHARGE) + PARAMETER_CHARGE * len(
             primitive.parameters
@@ -186,7 +191,10 @@ class Rules:
 
 
 def _grid(primitive: Primitive) -> list[tuple[Setting, ...]]:
-    points = {1: 16, 2: 7}.get(len(primitive.parameters), 3)
+    """Parameter values to try: every choice, and ranges as finely as the allowance then permits."""
+    choices = [len(slot.domain.values) for slot in primitive.parameters if isinstance(slot.domain, Choices)]
+    ranges = len(primitive.parameters) - len(choices)
+    points = int(min(max((_SETTINGS / prod(choices)) ** (1 / max(ranges, 1)), 3), 41))
     combinations = list(product(*(parameter.grid(points) for parameter in primitive.parameters)))
     limit = max([_SETTINGS + 1, *(len(parameter.grid(2)) for parameter in primitive.parameters)])
     if len(combinations) <= limit:

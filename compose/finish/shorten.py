@@ -1,38 +1,62 @@
 """Pick the few terms that best reproduce the long program within a size."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from compose.finish.terms import Terms
 from compose.primitives.kinds import Array
-from compose.primitives.program import TERM_OVERHEAD
 
 _LEAST_GAIN = 0.05  # nats; a term that matters less only makes the formula longer
+_RIDGE = 0.3
+MOST_TERMS = 100
 
 
-def shorten(terms: Terms, log_odds: Array, curvature: Array, room: float, required: int) -> list[int]:
-    """Forward selection by weighted least squares. The first `required` terms are always chosen."""
-    root = np.sqrt(curvature)
-    sizes = np.array([expression.size + TERM_OVERHEAD for expression in terms.expressions])
-    values = terms.values * root
-    basis = [root / np.linalg.norm(root)]
-    goal = log_odds * root
-    overlap = values @ basis[0]
-    norms = np.einsum("tn,tn->t", values, values)
-    floors = 1e-3 * norms
-    norms = norms - overlap**2
-    fits = values @ goal - overlap * (basis[0] @ goal)
-    chosen: list[int] = []
-    while len(chosen) < 100:
-        gains = 0.5 * fits**2 / np.maximum(norms, 1e-12)
-        gains[(sizes > room) | (norms < floors) | (fits * terms.signs < 0) | (gains < _LEAST_GAIN)] = 0
-        best = len(chosen) if len(chosen) < required else int((gains / sizes).argmax())
-        if len(chosen) >= required and not gains[best]:
+def shorten(
+    terms: Terms,
+    goals: Array,
+    curvature: Array,
+    room: float,
+    first: Sequence[int],
+    least_gain: float = _LEAST_GAIN,
+) -> list[list[int]]:
+    """Forward selection by ridge least squares, for each line of `goals` (log-odds) at once.
+
+    Each step takes the term with the most gain for each node, net of those already chosen. The first line
+    begins with the terms `first`; the others are resamples, and choose freely.
+    """
+    root = np.sqrt(curvature).astype(np.float32)
+    share = (curvature / curvature.sum()).astype(np.float32)
+    values = (terms.values - (terms.values @ share)[:, None]) * root
+    lines, sizes = np.arange(len(goals)), terms.sizes
+    fits = (goals * root).astype(np.float32) @ values.T
+    whole = np.einsum("tn,tn->t", values, values)
+    norms = np.tile(whole + _RIDGE, (len(goals), 1))
+    floors = 2e-3 * whole + 1.5 * _RIDGE * (whole > 10 * _RIDGE)
+    rooms = np.full(len(goals), float(room))
+    steps = int(min(MOST_TERMS, room // sizes.min(), len(terms)))
+    factors = np.zeros((len(goals), steps, len(terms)), np.float32)  # a Cholesky factor, grown a line a step
+    chosen: list[list[int]] = [[] for _ in goals]
+    for step in range(steps):
+        gains = fits * fits / (2 * np.maximum(norms, 1e-6))
+        gains *= (
+            (sizes <= rooms[:, None]) & (norms > floors) & (gains > least_gain) & (fits * terms.signs >= 0)
+        )
+        best = (gains / sizes).argmax(axis=1)
+        active = gains[lines, best] > 0
+        if step < len(first):
+            best[0], active[0] = first[step], True
+        if not active.any():
             break
-        direction = values[best] - np.array(basis).T @ (np.array(basis) @ values[best])
-        basis.append(direction / (np.linalg.norm(direction) + 1e-12))
-        overlap = values @ basis[-1]
-        norms -= overlap**2
-        fits -= overlap * (basis[-1] @ goal)
-        chosen.append(best)
-        room -= sizes[best]
+        overlaps = values[best] @ values.T - (factors[lines, :step, best][:, None] @ factors[:, :step])[:, 0]
+        scale = active / np.sqrt(np.maximum(norms[lines, best], 1e-6))
+        overlaps *= scale[:, None]
+        factors[:, step] = overlaps
+        fits -= overlaps * (fits[lines, best] * scale)[:, None]
+        norms -= overlaps * overlaps
+        fits[lines, best] *= ~active
+        norms[lines[active], best[active]] = -np.inf
+        rooms -= active * sizes[best]
+        for line in np.flatnonzero(active):
+            chosen[line].append(int(best[line]))
     return chosen

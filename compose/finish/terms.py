@@ -7,27 +7,39 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from compose.envs.finalists import Finalist
+from compose.envs.logistic import Fit, probability
+from compose.envs.pool import Pool
 from compose.envs.problem import Problem
+from compose.envs.rules import THRESHOLD_CHARGE, Rules
 from compose.primitives.expression import Apply, Expression, evaluate, input_names, nodes
 from compose.primitives.kinds import Array
+from compose.primitives.program import TERM_OVERHEAD
 
 _STORE_BYTES = 64 * 2**20
 _MOST_UNDEFINED = 0.25
+_FOUND = 60  # composed terms taken from the pool
 
 
 @dataclass(frozen=True)
 class Terms:
+    """Each array has one entry a term."""
+
     expressions: list[Expression]
-    values: Array  # (terms, rows), with weighted mean 0 and variance 1; an undefined value counts as 0
+    values: (
+        Array  # float32 (terms, rows), with weighted mean 0 and variance 1; an undefined value counts as 0
+    )
+    sizes: Array  # the nodes that it adds to a program
+    charges: Array
     signs: Array  # the sign that a stated direction demands of the weight, or 0
+    simple: Array  # True for the terms that a game can start with
+    contenders: Array  # True for those that may earn a wide prior
+    gains: Array  # on its own, to second order
+    worth: Array  # on its own, exactly and less its charge; -inf unless it was a finalist
+    null_loss: float
 
     def __len__(self) -> int:
         return len(self.expressions)
-
-    def take(self, indices: Sequence[int] | Array) -> Terms:
-        return Terms(
-            [self.expressions[index] for index in indices], self.values[indices], self.signs[indices]
-        )
 
 
 def values_of(expressions: Sequence[Expression], problem: Problem) -> Array:
@@ -61,28 +73,63 @@ def standardise(values: Array, weight: Array) -> tuple[Array, Array]:
 
 
 def tabulate(
-    expressions: Sequence[Expression], problem: Problem, required: Sequence[Expression] = ()
+    pool: Pool,
+    finalists: Sequence[Finalist],
+    required: Sequence[Expression],
+    rules: Rules,
+    problem: Problem,
+    null: Fit,
 ) -> Terms:
     """The usable terms, with the required ones first. Of two that differ only in scale, the shorter stays."""
-    expressions = [*required, *sorted(dict.fromkeys(expressions), key=lambda expression: expression.size)]
-    values = values_of(expressions, problem)
-    undefined = 1 - np.isfinite(values).mean(axis=1)
-    _, deviations = standardise(values, problem.weight)
-    signatures = np.abs(values @ np.cos(np.arange(problem.rows) ** 2.0)).round(5).tolist()
+    worth = {}
+    for finalist in finalists:
+        worth[finalist.rule] = finalist.rule_gain - finalist.charge - THRESHOLD_CHARGE
+        worth[finalist.term] = finalist.term_gain - finalist.charge
+    charges = {
+        finalist.rule: finalist.charge + THRESHOLD_CHARGE * (finalist.rule != finalist.term)
+        for finalist in finalists
+    }
+    found = [
+        entry.expression for kind in (False, True) for entry in pool.best(_FOUND, each=8, corrections=kind)
+    ]
+    offered = dict.fromkeys([*pool.basics, *worth, *found])
+    listed = [*required, *sorted(offered, key=lambda expression: expression.size)]
+    values, usable = np.empty((len(listed), problem.rows), np.float32), np.empty(len(listed), bool)
+    signatures: list[float] = []
+    step = max(_STORE_BYTES // (8 * problem.rows), 1)
+    for start in range(0, len(listed), step):
+        chunk = listed[start : start + step]
+        exact = values_of(chunk, problem)
+        undefined = 1 - np.isfinite(exact).mean(axis=1)
+        usable[start : start + step] = standardise(exact, problem.weight)[1] > 0
+        for index in np.flatnonzero(undefined):
+            usable[start + index] &= _excused(chunk[index], undefined[index])
+        values[start : start + step] = exact
+        signatures += np.abs(exact @ np.cos(np.arange(problem.rows) ** 2.0)).round(5).tolist()
     directed = {field.name: field.direction for field in problem.schema.fields if field.direction}
-    chosen: dict[object, int] = {index: index for index in range(len(required))}
-    signs = np.zeros(len(expressions))
-    for index in range(len(required), len(expressions)):
-        expression = expressions[index]
-        if not deviations[index] or (undefined[index] and not _excused(expression, undefined[index])):
-            continue
-        if directed and (sign := _demanded_sign(expression, problem, directed)) != 0:
-            if sign is None:
-                continue
-            signs[index] = sign
-        if signatures[index] not in signatures[: len(required)]:
-            chosen.setdefault(str(signatures[index]), index)
-    return Terms(expressions, values, signs).take(list(chosen.values()))
+    signs, twins = np.zeros(len(listed), np.float32), dict.fromkeys(signatures[: len(required)], 0)
+    kept = list(range(len(required)))
+    for index in np.flatnonzero(usable).tolist():
+        expression = listed[index]
+        if signatures[index] in twins:
+            twin = listed[twins[signatures[index]]]
+            if expression in worth and twin not in worth:
+                worth[twin] = worth[expression]
+        elif (sign := _demanded_sign(expression, problem, directed) if directed else 0) is not None:
+            signs[index], twins[signatures[index]] = sign, index
+            kept.append(index)
+    expressions, values = [listed[index] for index in kept], values[kept]
+    p = probability(null.log_odds)
+    gradients = values @ (problem.weight * (problem.target - p)).astype(np.float32)
+    gains = gradients**2 / (2 * problem.weight @ (p * (1 - p)) + 1e-12)
+    simple = np.array([expression in pool.basics for expression in expressions], bool)
+    charged = np.array([charges.get(expression) or rules.charge(expression) for expression in expressions])
+    worths = np.array([worth.get(expression, -np.inf) for expression in expressions])
+    hinted = np.array([expression in rules.hints for expression in expressions], bool)
+    return Terms(
+        expressions, values, np.array([item.size + TERM_OVERHEAD for item in expressions], np.float32), charged,
+        signs[kept], simple, ~simple | hinted | (worths > -np.inf), gains, worths, null.loss,
+    )  # fmt: skip
 
 
 def _excused(expression: Expression, undefined: float) -> bool:

@@ -13,7 +13,7 @@ from compose.primitives.kinds import Array, Operand
 from compose.primitives.operators import ADD, MULTIPLY, SUBTRACT
 from compose.primitives.program import Program, Term
 
-_SLACK = 0.02  # rounding a weight may move the log-odds by this much, for each deviation of its term
+_SLACK = 0.01  # rounding a weight may move the log-odds by this much, for each deviation of its term
 
 
 def rounded(expression: Expression, problem: Problem, tolerance: float = 0.01) -> Expression:
@@ -71,22 +71,25 @@ class Scales:
         self.expressions, self.problem = list(expressions), problem
         self.values = values_of(expressions, problem)
         self.means, self.deviations = standardise(self.values, problem.weight)
+        self._start = np.zeros(len(expressions) + 1)  # the last fit, to start the next from
 
-    def weigh(self, chosen: list[int], target: Array, ridge: float | Array) -> tuple[Program, float]:
-        """Fit the chosen terms to `target`, and round. Returns the program and its loss on the true labels."""
-        fitted = self.problem.with_target(target)
+    def weigh(self, chosen: list[int], target: Array, ridge: float) -> tuple[Program, float]:
+        """Fit the chosen terms to `target`, and round. Returns the program and its mean loss on the labels."""
         values, deviations = self.values[chosen], self.deviations[chosen]
-        fit = fit_logistic(values, fitted, ridge)
-        slopes = fit.coefficients[1:]
+        places = [0, *(index + 1 for index in chosen)]
+        fit = fit_logistic(values, self.problem.with_target(target), ridge, self._start[places])
+        self._start[places] = fit.coefficients
         weights = [
             shorten(slope / deviation, min(_SLACK, 0.05 * abs(slope)) / deviation) if deviation else 0.0
-            for slope, deviation in zip(slopes.tolist(), deviations.tolist(), strict=True)
+            for slope, deviation in zip(fit.coefficients[1:].tolist(), deviations.tolist(), strict=True)
         ]
         averages = weights * self.means[chosen]
         intercept = shorten(float(fit.coefficients[0] - averages.sum()), 0.25 * _SLACK)
         log_odds = self.problem.offset + (intercept + averages.sum()) + (weights * deviations) @ values
         terms = map(Term, weights, [self.expressions[index] for index in chosen], averages.tolist())
-        return Program(intercept, tuple(terms)), log_loss(log_odds, self.problem)
+        return Program(intercept, tuple(terms)), log_loss(log_odds, self.problem) / float(
+            self.problem.weight.sum()
+        )
 
 
 def log_loss(log_odds: Array, problem: Problem) -> float:
