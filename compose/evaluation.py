@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from compose import metrics, search
+from compose.agents.base import make_agent
 from compose.model import Model
 from compose.primitives.columns import Column
 from compose.primitives.errors import ComposeError
@@ -115,24 +117,40 @@ def cross_validate(
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> HeldOut:
     """Search again on each fold's training rows. `model` lends only its columns and their roles."""
-    frame = frame[model.schema.columns]
-    settings = replace(settings, columns=_fixed_roles(model.schema) | dict(settings.columns or {}))
+    from joblib import Parallel, delayed, wrap_non_picklable_objects
+
+    frame, workers = frame[model.schema.columns], settings.n_jobs
+    # A worker may be on another machine, so it gets the functions and the agent, not their files.
+    settings = replace(
+        settings,
+        primitives=model.library,
+        agent=make_agent(settings.agent),
+        columns=_fixed_roles(model.schema) | dict(settings.columns or {}),
+        n_jobs=1,
+    )
+    fold = wrap_non_picklable_objects(partial(_search_fold, settings), keep_wrapper=False)
+    tasks = (delayed(fold)(frame, truth, train, test) for train, test in folds.splits)
     ours, sizes = [], []
-    for done, (train, test) in enumerate(folds.splits):
-
-        def report_progress(fraction: float, done: int = done) -> None:
-            progress((done + fraction) / len(folds.splits))
-
-        fitted, report = search.fit(frame.iloc[train], truth[train], settings, progress=report_progress)
-        if stopped_by_hand(report, settings):
-            raise KeyboardInterrupt
-        ours.append(np.zeros((len(test), len(model.classes))))
-        ours[-1][:, fitted.classes] = fitted.predict_proba(frame.iloc[test])
-        sizes.append(sum(program.size for program in fitted.programs))
+    for probability, size in Parallel(workers, return_as="generator", max_nbytes=None)(tasks):
+        ours.append(probability)
+        sizes.append(size)
+        progress(len(sizes) / len(folds.splits))
     design = _design(frame, model.schema)
     theirs = [_logistic(design, truth, train, test) for train, test in folds.splits]
     held = np.concatenate([test for _, test in folds.splits])
     return HeldOut(folds, truth[held], np.vstack(ours), np.vstack(theirs), sizes)
+
+
+def _search_fold(
+    settings: search.Settings, frame: pd.DataFrame, truth: Array, train: Array, test: Array
+) -> tuple[Array, int]:
+    """The held-out rows' probabilities, and the size of the formula that gave them."""
+    model, report = search.fit(frame.iloc[train], truth[train], settings)
+    if stopped_by_hand(report, settings):
+        raise KeyboardInterrupt
+    probability = np.zeros((len(test), truth.max() + 1))
+    probability[:, model.classes] = model.predict_proba(frame.iloc[test])
+    return probability, sum(program.size for program in model.programs)
 
 
 def stopped_by_hand(report: search.SearchReport, settings: search.Settings) -> bool:

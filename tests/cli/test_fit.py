@@ -181,13 +181,15 @@ def test_a_time_limit_does_not_skip_the_folds(fit):
     assert fit("--cv 2 --effort 1000 --time-limit 0.2 --json").json["cross_validation"]["folds"] == 2
 
 
-def test_a_cluster_gives_the_same_formula(fit):
+def test_processes_and_a_cluster_give_the_same_result(fit):
     distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 1, "threads_per_worker": 2, "processes": False, "protocol": "tcp"}
-    with distributed.LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", **options) as cluster:
-        remote = fit("--json --scheduler", cluster.scheduler_address).json
+    Path("own.py").write_text(OWN)
+    options = "--json --cv 2 --primitives own.py"
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp", "processes": False}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+        remote = fit(options, "--scheduler", cluster.scheduler_address).json
         assert cluster.scheduler.n_tasks > 0
-    assert remote["programs"] == fit("--json").json["programs"]
+    assert remote == fit(options).json == fit(options, "--jobs", 2).json
 
 
 MISTAKES = {
