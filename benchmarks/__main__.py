@@ -29,7 +29,9 @@ def jobs(parts: list[str], quick: bool) -> Iterator[Job]:
         for name, check in checks.CHECKS.items() if part == "checks" else ():
             yield part, name, partial(check, quick)
         if part == "timing":
-            yield part, "grid", partial(timing.measure, quick)
+            grid = timing.Grid()
+            for rows, columns in timing.QUICK_SHAPES if quick else timing.SHAPES:
+                yield part, f"{rows}x{columns}", partial(grid.measure, rows, columns)
         if part == "commands":
             yield part, "start", partial(commands.measure, quick)
 
@@ -37,7 +39,9 @@ def jobs(parts: list[str], quick: bool) -> Iterator[Job]:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; default: all")
-    parser.add_argument("--only", default="*", help="learners or checks, such as compose,forest,'operon*'")
+    parser.add_argument(
+        "--only", default="*", help="learners, checks or shapes: compose,'operon*',cores,200x10"
+    )
     parser.add_argument("--quick", action="store_true", help="a few cases, kept apart from the real results")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

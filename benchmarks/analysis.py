@@ -12,7 +12,7 @@ from benchmarks.learners import LEARNERS
 
 CASE = ["task", "seed", "noise"]
 RECOVERED = 0.97
-SYMBOLIC_RIVALS = ("Operon", "HROCH")
+SYMBOLIC_RIVALS = ("Operon", "HROCH", "gplearn")
 
 
 def differences(fits: pd.DataFrame, first: str, second: str, measure: str) -> pd.Series:
@@ -36,7 +36,7 @@ def complete(fits: pd.DataFrame) -> pd.DataFrame:
 def ladders(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
     """Mean `score` and `seconds` at each budget of Compose and the symbolic rivals, on their common cases."""
     fits = fits.assign(family=fits.name.map(lambda name: LEARNERS[name].family))
-    fits = fits[fits.family.isin(["Compose", *SYMBOLIC_RIVALS])]
+    fits = fits[(fits.family == "Compose") | fits.family.str.startswith(SYMBOLIC_RIVALS)]
     common = fits[fits.groupby(CASE).name.transform("size") == fits.name.nunique()]
     return common.groupby("name").agg(
         family=("family", "first"), score=(measure, "mean"), seconds=("seconds", "mean")

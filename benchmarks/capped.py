@@ -44,7 +44,8 @@ def _child(prepare: Callable[[], Work], pipe: Connection, keep: bool, repeat: bo
         cpus.append(time.process_time() - cpu)
         if len(walls) == 1:
             megabytes = _peak_megabytes() - before
-    pipe.send(Timing("measured", *map(statistics.median, (walls, cpus)), megabytes, value if keep else None))
+    wall, cpu = statistics.median(walls), statistics.median(cpus)
+    pipe.send(Timing("measured", wall, cpu, megabytes, value if keep else None))
 
 
 def time_capped(prepare: Callable[[], Work], cap: float, keep: bool = False, repeat: bool = True) -> Timing:

@@ -32,7 +32,7 @@ COMMANDS = (
 
 def _run(arguments: str, folder: str) -> tuple[float, float]:
     """Wall-clock and CPU seconds. Compiled kernels are cached in `folder`, so the first run finds none."""
-    command = [Path(sys.executable).with_name("compose"), *arguments.split()]
+    command: list[str | Path] = [Path(sys.executable).with_name("compose"), *arguments.split()]
     variables = {**os.environ, "NUMBA_CACHE_DIR": folder}
     wall, before = time.perf_counter(), os.times()
     done = subprocess.run(

@@ -82,7 +82,7 @@ def measure(learner: Learner, cases: list[Case]) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         job, answer = Path(folder, "job.pickle"), Path(folder, "answer.json")
         job.write_bytes(pickle.dumps((learner, [(c.X, c.y, c.X_test, c.seed) for c in cases])))
-        command = [interpreter(learner.environment), "-m", "benchmarks.worker", job, answer]
+        command: list[str | Path] = [interpreter(learner.environment), "-m", "benchmarks.worker", job, answer]
         subprocess.run(command, check=True, cwd=ROOT, env=one_thread())
         fits = json.loads(answer.read_text())
     return [

@@ -37,9 +37,9 @@ def _compose(name: str, family: str = "Compose", budget: str = "", **settings: A
     return Learner(name, family, "ours:compose", settings, budget=budget)
 
 
-def _ladder(name: str, family: str, environment: str) -> list[Learner]:
+def _ladder(name: str, family: str, fit: str, environment: str, **settings: Any) -> list[Learner]:
     return [
-        Learner(f"{name}-{s}s", family, f"rivals:{name}", {"seconds": s}, environment, f"{s} s budget")
+        Learner(f"{name}-{s}s", family, fit, {"seconds": s, **settings}, environment, f"{s} s budget")
         for s in RIVAL_SECONDS
     ]
 
@@ -59,15 +59,9 @@ LEARNERS: dict[str, Learner] = {
         Learner("lightgbm", "LightGBM", "rivals:lightgbm", environment="rivals"),
         Learner("figs", "FIGS", "rivals:figs", environment="rivals"),
         Learner("gplearn", "gplearn", "rivals:gplearn", environment="rivals"),
-        *_ladder("operon", "Operon", "rivals"),
-        Learner(
-            "operon-wide",
-            "Operon, all functions",
-            "rivals:operon",
-            {"seconds": 2, "all_functions": True},
-            "rivals",
-        ),
-        *_ladder("hroch", "HROCH", "hroch"),
+        *_ladder("operon", "Operon", "rivals:operon", "rivals"),
+        *_ladder("operon-wide", "Operon, all functions", "rivals:operon", "rivals", all_functions=True),
+        *_ladder("hroch", "HROCH", "rivals:hroch", "hroch"),
         Learner(
             "hroch-long",
             "HROCH, 32 instructions",
@@ -83,10 +77,10 @@ def _all_but(*patterns: str) -> list[str]:
     return [name for name in LEARNERS if not any(fnmatchcase(name, pattern) for pattern in patterns)]
 
 
-# Who runs in each part. On the tables HROCH is best at its default size, and behind Operon, so only
-# Operon climbs the ladder there. EBM without interactions cannot express a planted rule.
+# Who runs in each part. A symbolic rival climbs its ladder of budgets only where it is a contender, and
+# runs for 2 seconds elsewhere. EBM without interactions cannot express a planted rule.
 LINE_UPS = {
-    "tables": _all_but("hroch-*s"),
-    "rules": _all_but("compose-25", "compose-unlimited", "ebm"),
-    "fresh": ["compose", "logistic", "forest", "operon-2s", "hroch-2s"],
+    "tables": [*_all_but("hroch-*s", "operon-wide-*"), "operon-wide-2s"],
+    "rules": [*_all_but("compose-25", "compose-unlimited", "ebm", "operon-[0-9]*"), "operon-2s"],
+    "fresh": ["compose", "logistic", "forest", "operon-wide-2s", "hroch-2s"],
 }

@@ -16,6 +16,7 @@ from benchmarks.learners import LEARNERS
 STYLES = {
     "Compose": ("#d55e00", "o"),
     "Operon": ("#0072b2", "s"),
+    "Operon, all functions": ("#332288", "p"),
     "HROCH": ("#009e73", "D"),
     "HROCH, 32 instructions": ("#009e73", "d"),
     "gplearn": ("#cc79a7", "v"),

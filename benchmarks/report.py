@@ -81,6 +81,7 @@ def tables(fits: pd.DataFrame) -> list[Row]:
             "Log loss": f"{own.log_loss.mean():.3f}",
             "Compose's loss less this": _lead(fits, name, "log_loss"),
             "Worst table against logistic": _worst(fits, name),
+            "Million candidates a second": _figures(own.candidates.mean() / own.seconds.mean() / 1e6),
             **_cost(own),
         }
         for name, own in _learners(fits)
@@ -177,7 +178,8 @@ def grid(cells: pd.DataFrame) -> list[Row]:
     return [
         {"Rows": f"{rows:,}", "Columns": f"{columns:,}"}
         | {cell.path: _duration(cell) for cell in own.itertuples()}
-        | {"Fit's memory": _show(own.set_index("path").megabytes["Fit"], ",.0f") + " MB"}
+        | {"Fit's memory, MB": _show(own[own.path == "Fit"].megabytes.item(), ",.0f")}
+        | {"Measured": own.measured.iloc[0]}
         for (rows, columns), own in cells.groupby(["rows", "columns"])
     ]
 
@@ -212,12 +214,9 @@ def rebuild(store: Store, page: str, images: Path) -> str:
         plots.recovery_against_time(planted, images / "recovery-against-time.png")
     if len(fresh):
         blocks["fresh"] = rules(fresh)
-    for part, rows in [("checks", checks), ("commands", commands)]:
+    for part, tabulate in [("checks", checks), ("timing", grid), ("commands", commands)]:
         if len(results := store.load(part)):
-            blocks[part] = rows(results)
-    texts = {name: markdown(rows) for name, rows in blocks.items() if rows}
-    if len(cells := store.load("timing")):
-        texts["timing"] = f"{markdown(grid(cells))}\n\nMeasured {cells.measured.max()}."
-    for name, text in texts.items():
-        page = replace_block(page, name, text)
+            blocks[part] = tabulate(results)
+    for name, rows in blocks.items():
+        page = replace_block(page, name, markdown(rows)) if rows else page
     return page

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
-import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -76,26 +76,24 @@ def env_step(table: Table) -> Work:
 
     env = gymnasium.make("compose/Compose-v0", X=table.X, y=table.y)
     env.reset(seed=0)
+    action_masks = env.get_wrapper_attr("action_masks")
     rng = np.random.default_rng(0)
 
     def steps() -> None:
         for _ in range(ENV_STEPS):
-            _, _, terminated, truncated, _ = env.step(
-                rng.choice(np.flatnonzero(env.unwrapped.action_masks()))
-            )
+            _, _, terminated, truncated, _ = env.step(rng.choice(np.flatnonzero(action_masks())))
             if terminated or truncated:
                 env.reset()
 
     return steps
 
 
-def dig_round(table: Table, folder: Path) -> Work:
+def dig_round(table: Table) -> Work:
     """Record the first batch's results, retrain, and list the next batch."""
     from compose.dig import Costs, DigProject
 
     frame = table.X.assign(id=np.arange(len(table.y)).astype(str), expert=table.expert)
-    path = Path(tempfile.mkdtemp(dir=folder), "site.db")
-    site = DigProject.create(path, frame, id="id", expert="expert", costs=Costs(dig=200, miss=5000))
+    site = DigProject.create("site.db", frame, id="id", expert="expert", costs=Costs(dig=200, miss=5000))
     results = {hole: bool(table.y[int(hole)]) for hole in site.next(BATCH)["id"]}
 
     def one_round() -> None:
@@ -105,65 +103,72 @@ def dig_round(table: Table, folder: Path) -> Work:
     return one_round
 
 
-def paths(folder: Path) -> dict[str, Callable[[Table], Work]]:
-    return {
-        "Fit": fit,
-        "Forest fit": forest_fit,
-        "Predict": lambda table: partial(table.model.predict_proba, table.X),
-        "Forest predict": lambda table: partial(table.forest.predict_proba, table.X),
-        "Trace": lambda table: partial(table.model.trace, table.X),
-        "Explain": lambda table: partial(table.model.explain, table.X),
-        "Export": lambda table: partial(table.model.export, "c"),
-        "Env step": env_step,
-        "Dig round": partial(dig_round, folder=folder),
-    }
-
-
+PATHS: dict[str, Callable[[Table], Work]] = {
+    "Fit": fit,
+    "Forest fit": forest_fit,
+    "Predict": lambda table: partial(table.model.predict_proba, table.X),
+    "Forest predict": lambda table: partial(table.forest.predict_proba, table.X),
+    "Trace": lambda table: partial(table.model.trace, table.X),
+    "Explain": lambda table: partial(table.model.explain, table.X, table.y),
+    "Export": lambda table: partial(table.model.export, "c"),
+    "Env step": env_step,
+    "Dig round": dig_round,
+}
 PRODUCES = {"Fit": "model", "Forest fit": "forest"}
 NEEDS = {"Forest predict": "forest"} | dict.fromkeys(["Predict", "Trace", "Explain", "Export"], "model")
 
 
-def _per_unit(path: str, timing: Timing, shape: tuple[int, int]) -> Timing:
+def _with_product(table: Table, path: str, value: Any) -> Table:
+    return replace(table, **{PRODUCES[path]: value}) if path in PRODUCES else table
+
+
+def _per_unit(path: str, timing: Timing, rows: int, columns: int) -> Timing:
     """Scale a timing to one step of the environment, or to a whole forest."""
-    factor = TREES / trees_timed(*shape) if path.startswith("Forest") else 1
-    if factor > 1 and timing.outcome == "measured":
-        timing = replace(timing, outcome="scaled")
-    factor /= ENV_STEPS if path == "Env step" else 1
+    if timing.seconds is None:
+        return timing
+    factor = 1 / ENV_STEPS if path == "Env step" else 1.0
+    if path.startswith("Forest"):
+        factor = TREES / trees_timed(rows, columns)
+    outcome = "scaled" if factor > 1 and timing.outcome == "measured" else timing.outcome
     return replace(
-        timing, seconds=timing.seconds and timing.seconds * factor, cpu=timing.cpu and timing.cpu * factor
+        timing, outcome=outcome, seconds=timing.seconds * factor, cpu=timing.cpu and timing.cpu * factor
     )
 
 
-def _warm_up(work: dict[str, Callable[[Table], Work]]) -> None:
-    table = simulate(200, 10)
-    for path, prepare in work.items():
-        value = prepare(table)()
-        table = replace(table, **{PRODUCES[path]: value}) if path in PRODUCES else table
+@cache
+def _warm_up() -> None:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        table = simulate(200, 10)
+        for path, prepare in PATHS.items():
+            table = _with_product(table, path, prepare(table)())
 
 
-def measure(quick: bool) -> list[dict[str, Any]]:
-    cells: list[dict[str, Any]] = []
-    with tempfile.TemporaryDirectory() as folder:
-        work = paths(Path(folder))
-        _warm_up(work)
-        too_slow: dict[str, list[tuple[int, int]]] = {path: [] for path in work}
-        for rows, columns in QUICK_SHAPES if quick else SHAPES:
-            table = simulate(rows, columns)
-            for path, prepare in work.items():
-                hopeless = any(rows >= r and columns >= c for r, c in too_slow[path])
-                if hopeless or (path in NEEDS and getattr(table, NEEDS[path]) is None):
-                    timing = Timing("skipped")
-                else:
-                    cap = FIT_CAP if path == "Fit" else CAP
-                    timing = time_capped(partial(prepare, table), cap, path in PRODUCES, path != "Dig round")
-                if timing.outcome in ("capped", "skipped"):
-                    too_slow[path].append((rows, columns))
-                if path in PRODUCES:
-                    table = replace(table, **{PRODUCES[path]: timing.value})
-                timing = _per_unit(path, timing, (rows, columns))
-                cells.append({"path": path, "rows": rows, "columns": columns, **vars(timing), "value": None})
-                print(
-                    f"  {rows} x {columns}, {path}: {timing.outcome} {timing.seconds or 0:.3g} s",
-                    file=sys.stderr,
-                )
-    return cells
+class Grid:
+    """Times one shape after another, and spares each path the shapes above one that was too slow for it."""
+
+    def __init__(self) -> None:
+        self.too_slow: dict[str, list[tuple[int, int]]] = defaultdict(list)
+
+    def _time(self, path: str, table: Table) -> Timing:
+        rows, columns = table.X.shape
+        hopeless = any(rows >= r and columns >= c for r, c in self.too_slow[path])
+        if hopeless or (path in NEEDS and getattr(table, NEEDS[path]) is None):
+            return Timing("skipped")
+        cap = FIT_CAP if path == "Fit" else CAP
+        timing = time_capped(
+            partial(PATHS[path], table), cap, keep=path in PRODUCES, repeat=path != "Dig round"
+        )
+        if timing.outcome in ("capped", "skipped"):
+            self.too_slow[path].append((rows, columns))
+        return timing
+
+    def measure(self, rows: int, columns: int) -> list[dict[str, Any]]:
+        _warm_up()
+        table, cells = simulate(rows, columns), []
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            for path in PATHS:
+                timing = _per_unit(path, self._time(path, table), rows, columns)
+                cell = {"path": path, "rows": rows, "columns": columns, **vars(timing)}
+                table = _with_product(table, path, cell.pop("value"))
+                cells.append(cell)
+        return cells

@@ -46,7 +46,7 @@ def test_the_page_is_rebuilt_from_every_stored_learner(page, tmp_path):
         store.save(part, "compose", fits(0.8, 0.25))
     rebuilt = rebuild(store, page, tmp_path / "images")
 
-    assert re.search(r"\| Compose \| 0.8000 .*\| -0.050 \w+ \| 20 \| 0.25 \|", block(rebuilt, "tables"))
+    assert re.search(r"\| Compose \| 0.8000 .*\| -0.050 \w+ \| 4 \| 20 \| 0.25 \|", block(rebuilt, "tables"))
     assert "| Logistic regression | 0.8500 | -0.050 (-0.050, -0.050) |" in block(rebuilt, "tables")
     assert "| `greedy` | 33% | 33% | 4 of 6 | 2 of 4 |" in block(rebuilt, "ablation")
     assert "| Operon, 10 s budget | 0.750 | 10 | 0.25 | 40 |" in block(rebuilt, "match")
