@@ -19,7 +19,8 @@ from compose.primitives.spec import Primitive
 from compose.primitives.steps import Step, Untraceable, compute, node, where
 from compose.primitives.symbolic import Symbolic, decide
 
-MAX_PATHS = 256
+MAX_PATHS = 1024
+_MAX_QUESTIONS = 200  # on one path; more is taken for an endless loop
 _SAMPLE_ROWS = 48
 
 Value = Step | list[Step]  # a scalar or a vector, for one row
@@ -100,8 +101,8 @@ def _every_path(run: Callable[[], list[Step]]) -> list[Step]:
         def answer(condition: Step) -> bool:
             if condition.operation == "constant":
                 return bool(condition.detail)
-            if paths + len(answers) > MAX_PATHS:
-                raise Untraceable(f"it has more than {MAX_PATHS} branches")
+            if paths > MAX_PATHS or len(answers) > _MAX_QUESTIONS:
+                raise Untraceable(f"it has too many branches; the limit is {MAX_PATHS:,} ways through")
             return answers.setdefault(condition, False)
 
         token = decide.set(answer)
@@ -172,11 +173,15 @@ def _whole(function: Any, value: Any) -> _Float:
     return _Float(function(value))
 
 
-class _AsFloat:
-    """Stands for `float`, both when called and as a dtype."""
+class _Type:
+    """Stands for `float` or `int`, both when called and as a dtype."""
 
-    dtype = np.dtype(float)
-    __call__ = staticmethod(_when_symbolic(float, lambda value: _Float(value.astype(float))))
+    def __init__(self, real: type) -> None:
+        self.dtype: np.dtype[Any] = np.dtype(real)
+        self._convert = _when_symbolic(real, lambda value: _Float(value.astype(real)))
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._convert(*arguments)
 
 
 def _gently(function: Any, *arguments: Any) -> _Float:
@@ -198,7 +203,7 @@ _SYMBOLIC: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((np.array, np.asarray, np.asanyarray, np.ascontiguousarray), _as_array),
 }
 _STAND_INS: dict[Any, Any] = {real: _when_symbolic(real, other) for real, other in _SYMBOLIC.items()}
-_STAND_INS[float] = _AsFloat()
+_STAND_INS |= {float: _Type(float), int: _Type(int)}
 
 
 def _with_stand_ins(function: Any) -> Any:
@@ -226,7 +231,7 @@ def _with_stand_ins(function: Any) -> Any:
             cell.cell_contents = swapped(source.cell_contents)
         return copy
 
-    scope |= {"min": _STAND_INS[min], "max": _STAND_INS[max], "float": _STAND_INS[float]}
+    scope |= {real.__name__: _STAND_INS[real] for real in (min, max, float, int)}
     scope |= {name: swapped(value) for name, value in list(home.items()) if name != "__builtins__"}
     return swapped(function)
 

@@ -1,5 +1,182 @@
-"""The explain commands."""
+"""`compose explain`, `compose edit` and `compose export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from compose.cli import options as shared
+from compose.cli.options import note, say, say_json
+from compose.files import check_output, write_atomic
+from compose.primitives.errors import ComposeError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from compose.model import Model
+
 app = typer.Typer()
+
+_Table = Annotated[Path | None, typer.Argument(metavar="[TABLE]", help="A CSV, TSV, Excel or Parquet file.")]
+_Target = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column of labels, if not named as in training.")
+]
+
+
+def _output(metavar: str, help: str) -> Any:
+    return typer.Option("--output", "-o", metavar=metavar, help=help)
+
+
+@app.command()
+def explain(
+    model_file: shared.ModelFile,
+    table: _Table = None,
+    output: Annotated[Path | None, _output("PAGE", "Write one self-contained HTML page.")] = None,
+    row: Annotated[
+        list[int] | None,
+        typer.Option(metavar="N", help="Trace this row, as the file numbers it. May be repeated."),
+    ] = None,
+    no_rows: Annotated[bool, typer.Option("--no-rows", help="Leave single rows' values out.")] = False,
+    target: _Target = None,
+    primitives: shared.Primitives = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Show a model's formula, which terms to trust, its frontier, and every step for a row."""
+    check_output(output, "page", [model_file, table, *(primitives or ())])
+    if table is None and (row or target):
+        raise ComposeError("--row and --target need a table: compose explain MODEL TABLE.")
+    if row and no_rows:
+        raise ComposeError("Give --row or --no-rows, not both.")
+
+    from compose.cli.explain_text import gather, say_findings
+    from compose.model import Model
+
+    model, rows = Model.load(model_file, primitives or ()), [] if no_rows else row or None
+    frame, labels = _read(table, model, target, needs_labels=bool(target)) if table else (None, None)
+    if output:
+        from compose.report.explain import page
+
+        _write(output, page(model, frame, labels, rows).encode())
+    if as_json:
+        say_json(gather(model, frame, labels, rows))
+    elif not output:
+        say_findings(model, gather(model, frame, labels, rows))
+        note("Add -o page.html for a page with pictures." + " --row N traces another row." * bool(table))
+
+
+@app.command()
+def edit(
+    model_file: shared.ModelFile,
+    output: Annotated[Path, _output("MODEL", "Save the changed model here.")],
+    table: _Table = None,
+    size: Annotated[
+        int | None, typer.Option(min=1, help="Adopt the frontier's longest program within this many nodes.")
+    ] = None,
+    formula: Annotated[
+        str | None, typer.Option(help="Use these terms, joined by +, and fit their weights to TABLE.")
+    ] = None,
+    target: _Target = None,
+    primitives: shared.Primitives = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Adopt another program of the frontier, or change the formula and refit its weights."""
+    check_output(output, "model", [model_file, table, *(primitives or ())])
+    if (size is None) == (formula is None) or (formula is None) != (table is None) or str(output) == "-":
+        raise ComposeError("Give either --size N, or a TABLE and --formula; and -o with the name of a file.")
+
+    from dataclasses import replace
+
+    from compose.cli.summary import describe_programs
+    from compose.model import Model
+
+    old = Model.load(model_file, primitives or ())
+    model = _refit(old, formula, table, target) if table and formula is not None else old.select(size or 1)
+    if model.programs != old.programs:  # the stored scores were the old formula's
+        model = replace(
+            model, facts={k: v for k, v in model.facts.items() if k in ("columns", "support", "luck")}
+        )
+    model.save(output)
+    if as_json:
+        say_json({"description": model.describe(), "programs": describe_programs(model)})
+    else:
+        say(model.describe(), bold=True)
+    if model.cutoff != 0.5:
+        note(f"The cut-off is still {model.cutoff:g}, which was chosen for the earlier formula.")
+    note(f"Saved the model as {output}. To judge it, run compose score on rows that it has not seen.")
+
+
+@app.command()
+def export(
+    model_file: shared.ModelFile,
+    to: Annotated[str, typer.Option(metavar="TARGET", help="python, c, excel, latex or dot.")],
+    table: Annotated[
+        Path | None, typer.Argument(metavar="[TABLE]", help="Rows to put in an .xlsx workbook.")
+    ] = None,
+    output: Annotated[Path | None, _output("FILE", "For excel, an .xlsx name gives a workbook.")] = None,
+    primitives: shared.Primitives = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Write a model as a stand-alone program, a spreadsheet formula, LaTeX or a graph."""
+    as_workbook = output is not None and output.suffix.lower() == ".xlsx"
+    check_output(output, "table" if as_workbook else "program", [model_file, table, *(primitives or ())])
+    if (as_workbook and to.lower() != "excel") or (table and not as_workbook):
+        raise ComposeError("A workbook, with or without a table, needs both --to excel and -o NAME.xlsx.")
+
+    from compose.export import export as export_text
+    from compose.model import Model
+
+    model, text = Model.load(model_file, primitives or ()), None
+    if output and as_workbook:
+        from compose.export.excel import workbook
+        from compose.tables.for_model import read_for_model
+
+        _write(output, workbook(model, read_for_model(table, model)[1] if table else None))
+    else:
+        text = export_text(model, to)
+        if output or not as_json:
+            _write(output or Path("-"), text.encode())
+    if as_json:
+        say_json({"to": to, "output": output, "text": text})
+
+
+def _write(output: Path, data: bytes) -> None:
+    if str(output) == "-":
+        typer.echo(data, nl=False)
+    else:
+        write_atomic(output, data)
+        note(f"Wrote {output}.")
+
+
+def _read(
+    table: Path, model: "Model", target: str | None, needs_labels: bool
+) -> tuple["pd.DataFrame", "pd.Series | None"]:
+    """The columns that the model uses, and any labels. A row without a label has a gap there."""
+    from compose.tables.for_model import read_for_model
+    from compose.tables.labels import labelled_rows
+    from compose.tables.read import find_column
+
+    whole, inputs = read_for_model(table, model, target or model.target)
+    try:
+        column = find_column(whole, target or model.target)
+        return inputs, labelled_rows(whole[[column]], column)[0][column].reindex(inputs.index)
+    except ComposeError:
+        if needs_labels:
+            raise
+        return inputs, None
+
+
+def _refit(model: "Model", formula: str, table: Path, target: str | None) -> "Model":
+    from dataclasses import replace
+
+    from compose.primitives.formula import parse
+    from compose.primitives.program import Program, Term
+    from compose.search import refit
+    from compose.tables.labels import class_positions
+
+    # The new formula, not the old one, decides which columns the table must have.
+    draft = Program(0.0, (Term(1.0, parse(formula, model.library.primitives, model.schema.shapes)),))
+    frame, labels = _read(table, replace(model, programs=(draft,)), target, needs_labels=True)
+    assert labels is not None
+    labels = labels.dropna()
+    truth = model.classes[class_positions(labels, model.classes.tolist())]
+    return refit(model, formula, frame.loc[labels.index], truth)

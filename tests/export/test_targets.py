@@ -50,7 +50,12 @@ def test_python_takes_any_form_of_table_and_needs_only_numpy(tmp_path):
     model = model_of(TABLE, TERMS)
     predict, wanted = load_python(model, tmp_path)["predict_proba"], model.predict_proba(TABLE)
     respelled = TABLE.rename(columns={"Mean BP": " mean  bp"}).convert_dtypes()
-    for table in (respelled, TABLE.to_dict("list"), TABLE.to_dict("records"), TABLE.fillna("").astype(str)):
+    for table in (
+        respelled,
+        TABLE.to_dict("list"),
+        TABLE.to_dict("records"),
+        TABLE.astype(object).fillna("").astype(str),
+    ):
         np.testing.assert_allclose(predict(table), wanted, atol=1e-12)
     np.testing.assert_allclose(predict(TABLE.iloc[0].to_dict()), wanted[:1], atol=1e-12)
     with pytest.raises(ValueError, match="'bili'"):

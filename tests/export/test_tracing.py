@@ -112,7 +112,7 @@ def _capped(value):
 def test_one_row_functions_keep_pythons_branches_and_errors(rows):
     @primitive(vectorize=True)
     def score(a: float, b: float, c: float) -> float:
-        points = (a > 1) + (b > 1)
+        points = (a > 1) + (b > 1) + 2 * int(c > 1)
         if math.log(a) > 0 or not c:
             points += round(_capped(b)) + exp(c * 3)
         try:
@@ -133,7 +133,7 @@ def _knows_the_difference(x):
         (lambda x: special.gammaln(x[:, 0]), "it calls gammaln"),
         (lambda x: np.argsort(x, axis=1)[:, 0], "it calls numpy.argsort"),
         (lambda x: x[:, 0].astype(np.float32), "it computes in float32"),
-        (lambda x: np.array([sorted(row)[0] for row in x]), "more than 256 branches"),
+        (lambda x: np.array([sorted(row)[0] for row in x]), "too many branches"),
         (_knows_the_difference, "give other results"),
     ],
 )
