@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from compose.agents.base import Agent
-from compose.envs.bank import Stock, stock_up
 from compose.envs.board import Board
 from compose.envs.finalists import Finalist, core, judge, pruned
 from compose.envs.game import Game
 from compose.envs.objectives import LogLoss
 from compose.envs.pool import Pool
+from compose.envs.stock import Stock, stock_up
 from compose.primitives.expression import Expression
 from compose.primitives.probe import quietly
 

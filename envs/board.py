@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from compose.envs.blocks import Block, Extender, Family, Group
+from compose.envs.blocks import Block, Group
+from compose.envs.extend import Extender
+from compose.envs.families import Bank, Family
 from compose.envs.objectives import OBJECTIVES, Objective
 from compose.envs.problem import Problem
 from compose.envs.rules import Rules
@@ -44,7 +46,7 @@ class Board:
             if len(self._store) > self._capacity:
                 self._store.clear()
             values = evaluate(expression, self.problem.inputs, self._store, np.float32)
-        return values if values.flags.c_contiguous else np.ascontiguousarray(values)
+        return values
 
     def exact(self, expressions: Sequence[Expression]) -> Array:
         """float64 (expressions, rows), for deciding."""
@@ -63,12 +65,16 @@ class Board:
     @cached_property
     def alone(self) -> Extender:
         """The moves that take no second operand."""
-        return Extender(self, ())
+        return Extender(Bank(self, ()))
 
     def reductions(self, kind: Kind) -> list[Family]:
-        return [family for family in self.alone.families(kind) if family.primitive.result.shape != "vector"]
+        return [
+            family for family in self.alone.bank.families(kind) if family.primitive.result.shape != "vector"
+        ]
 
-    def blocks(self, expressions: Iterable[Expression], group: Group) -> Iterator[Block]:
+    def blocks(
+        self, expressions: Iterable[Expression], lane: int = 0, group: Group = Group.COLUMN
+    ) -> Iterator[Block]:
         """Ready-made expressions as blocks of candidates."""
         by_kind: dict[Kind | None, list[Expression]] = {}
         for expression in expressions:
@@ -80,5 +86,5 @@ class Board:
                 chunk = members[start : start + step]
                 charges = np.array([self.rules.charge(expression) for expression in chunk])
                 yield Block(
-                    group, np.array([self.values(item) for item in chunk]), charges, chunk.__getitem__
+                    lane, group, np.array([self.values(item) for item in chunk]), charges, chunk.__getitem__
                 )

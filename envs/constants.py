@@ -99,7 +99,7 @@ def _scan(
             grid = float(now) * _NUDGES
         options = grid.tolist()
         block = _variants(expression, values, [number], grid[:, None], problem)
-    promise = assess(objective, block)[0]
+    promise = assess(objective, block)
     best = np.flatnonzero(promise >= promise.max() - 1e-6)
     return [
         *values[:number],

@@ -77,7 +77,7 @@ def threshold(values: Array, problem: Problem) -> float:
 def pruned(board: Board, finalist: Finalist, objective: LogLoss) -> Finalist:
     """Drop parts of a term while that is worth more than it loses."""
     while shorter := list(dict.fromkeys(_shortenings(board, finalist.term))):
-        promise = assess(objective, np.array([board.values(item) for item in shorter]))[0]
+        promise = assess(objective, np.array([board.values(item) for item in shorter]))
         promise -= [board.rules.charge(item) for item in shorter]
         judged = [
             judge(board, shorter[index], objective)

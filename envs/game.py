@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from math import inf
 
 import numpy as np
 
-from compose.envs.bank import Stock, draw_bank, stock_up
-from compose.envs.blocks import Block, Extender, Group
+from compose.envs.blocks import Block, Group
 from compose.envs.board import Board
+from compose.envs.extend import Extender
 from compose.envs.finalists import judge
 from compose.envs.moves import Move, Moves, survey
 from compose.envs.objectives import LogLoss, Objective, assess
 from compose.envs.pool import Entry, Pool
-from compose.primitives.expression import Apply, Expression
+from compose.envs.stock import Stock, draw_bank, stock_up
+from compose.primitives.expression import Apply, Expression, nodes
 from compose.primitives.probe import quietly
 from compose.primitives.program import Program, Term
 
-_START_SHARES = (0.2, 0.0, 0.15, 0.45, 0.2)  # reshaped inputs, -, inputs, pairs, seeds
+_START_SHARES = (0.15, 0.15, 0.45, 0.25)  # the lanes of inputs, their reshapings, pairs and seeds
 _REMEMBERED = 50_000  # scores and objectives, so that an endless run needs bounded memory
 
 
@@ -57,7 +57,7 @@ class Game:
         self.stock = stock or stock_up(board)
         self.seeds = list(seeds)
         with quietly():
-            self._extender = Extender(board, draw_bank(board, self.stock, seeds, rng))
+            self._extender = Extender(draw_bank(board, self.stock, seeds, rng))
         self.pool = Pool()
         self.candidates = self.expansions = self.work = 0
         # The paper's chain has one input and begins there.
@@ -80,15 +80,14 @@ class Game:
         objective, current = self._objective(state.kept), state.current
         with quietly():
             if not state.moves_left:
-                moves = survey(self.board, (), objective, limit)
+                moves = survey(self.board, (), objective, limit, ())
             elif current is None:
-                moves = survey(self.board, self._starts, objective, limit, "start", shares=_START_SHARES)
-                self.pool.add_basics(self._basics)
+                moves = survey(self.board, self._starts, objective, limit, _START_SHARES, "start")
+                self.pool.basics = self.stock.terms
             else:
-                charge = self.board.rules.charge(current)
-                moves = survey(
-                    self.board, self._extender.blocks(current, objective), objective, limit, "extend", charge
-                )
+                charge, shares = self.board.rules.charge(current), self._extender.plan(current).shares
+                blocks = self._extender.blocks(current, objective)
+                moves = survey(self.board, blocks, objective, limit, shares, "extend", charge)
                 moves.parent_charge, moves.parent_score = charge, lambda: self._score(state.kept, current)
         self.candidates += moves.candidates
         self.work += moves.work
@@ -173,7 +172,7 @@ class Game:
             if not self.board.rules.kind(expression).width:
                 with np.errstate(all="ignore"):
                     block = self.board.values(expression)[None]
-                    promise = max(float(assess(self._objective(kept), block)[0][0]), 0.0)
+                    promise = max(float(assess(self._objective(kept), block)[0]), 0.0)
             self._promises[kept, expression] = promise
         return promise
 
@@ -183,18 +182,6 @@ class Game:
         )
 
     @cached_property
-    def _basics(self) -> list[Expression]:
-        stock = self.stock
-        listed = chain(stock.inputs, stock.reductions, stock.reshaped, stock.pairs)
-        return [expression for expression in listed if not self.board.rules.kind(expression).width]
-
-    @cached_property
     def _starts(self) -> list[Block]:
-        stock = self.stock
-        parts = [operand for operand in self._extender.bank if isinstance(operand, Apply)]
-        return [
-            *self.board.blocks(stock.inputs, Group.COLUMN),
-            *self.board.blocks([*stock.reductions, *stock.pairs], Group.COMPOSED),
-            *self.board.blocks([*stock.centred, *stock.reshaped], Group.RESHAPE),
-            *self.board.blocks(dict.fromkeys([*self.seeds, *parts[:64]]), Group.SCALED),
-        ]
+        parts = [node for node in nodes(*self.board.rules.hints, *self.seeds) if isinstance(node, Apply)]
+        return [*self.stock.starts, *self.board.blocks(parts, 3, Group.SCALED)]

@@ -96,7 +96,8 @@ def shortlist(
             for j in range(block.shape[1]):
                 rows[worst, j] = block[i, j]
             lowest = score
-            for slot in range(start, stop):
+            empty = worst + 1 < stop and scores[worst + 1] == -np.inf  # slots fill from the left
+            for slot in range(worst + 1 if empty else start, worst + 2 if empty else stop):
                 if scores[slot] < lowest:
                     worst, lowest = slot, scores[slot]
 
@@ -111,58 +112,54 @@ def sort_keys(block: Array, keys: Array) -> None:
 
 
 @compiled
-def ordered_gains(keys: Array, table: Array, gains: Array, signatures: Array) -> None:
+def ordered_gains(keys: Array, table: Array, totals: Array, gains: Array, results: Array) -> None:
     """From sorted keys, fill in the gain of each candidate's ranks and of its best threshold.
 
-    `table` has a line a row: residual, curvature, weight, expected and observed positives, a random number.
-    The signature is equal for candidates that put the rows in the same or the opposite order.
+    `table` has a line a row: residual, curvature, a random number, weight, expected and observed positives,
+    and residual**2 / curvature. `totals` are its column sums. `results` gets three lines: the promise, a
+    number that is equal for candidates that sort the rows alike, and one that is equal for equal outputs.
     """
     count, rows = keys.shape
-    weight = expected = observed = 0.0
-    for j in range(rows):
-        weight += table[j, 2]
-        expected += table[j, 3]
-        observed += table[j, 4]
     for i in range(count):
-        sum_r = sum_h = tie_r = tie_h = tie_u = rank_r = rank_h = rank_hh = signature = 0.0
-        best, best_variance, cut, first = 0.0, 1.0, 0, 0
-        for j in range(rows):
+        sum_r = sum_h = sum_u = area = signature = best = 0.0
+        best_variance, cut, first = 1.0, 0, 0
+        last_r = last_u = 0.0
+        for j in range(rows - 1):
             row = keys[i, j] & 0xFFFFFFFF
-            tie_r += table[row, 0]
-            tie_h += table[row, 1]
-            tie_u += table[row, 5]
-            if j == rows - 1 or keys[i, j] >> 32 != keys[i, j + 1] >> 32:
-                rank = float(first + j + 1 - rows)  # centred; ties share their middle rank
-                rank_r += rank * tie_r
-                rank_h += rank * tie_h
-                rank_hh += rank * rank * tie_h
-                signature += rank * tie_u
-                sum_r += tie_r
-                sum_h += tie_h
+            sum_r += table[row, 0]
+            sum_h += table[row, 1]
+            sum_u += table[row, 2]
+            if keys[i, j] >> 32 != keys[i, j + 1] >> 32:
+                # Summing by parts gives residual . rank, with ties at their middle rank.
+                area += (sum_r + last_r) * (j + 1 - first)
+                signature += (sum_u + last_u) * (j + 1 - first)
+                last_r, last_u, first = sum_r, sum_u, j + 1
                 variance = sum_h - sum_h * sum_h + 1e-4
                 if sum_r * sum_r * best_variance > best * variance:
                     best, best_variance, cut = sum_r * sum_r, variance, j + 1
-                tie_r = tie_h = tie_u = 0.0
-                first = j + 1
-        gains[i, RANK] = rank_r * rank_r / (rank_hh - rank_h * rank_h + 1e-4)
-        signatures[i] = abs(signature)
-        # The threshold's gain is a likelihood ratio: second order would undervalue a clean split.
-        low_weight = low_expected = low_observed = 0.0
+        area += last_r * (rows - first)
+        signature += last_u * (rows - first)
+        # Ranks are scored against the variance of untied ranks, so that merely clipping a term gains nothing.
+        explained = min(3 * (area / rows) ** 2 / totals[6], 0.75)
+        rank = -totals[6] * log(1 - explained)
+        weight = expected = observed = 0.0
         for j in range(cut):
             row = keys[i, j] & 0xFFFFFFFF
-            low_weight += table[row, 2]
-            low_expected += table[row, 3]
-            low_observed += table[row, 4]
+            weight += table[row, 3]
+            expected += table[row, 4]
+            observed += table[row, 5]
+        # The threshold's gain is a likelihood ratio: second order would undervalue a clean split.
         gain = 0.0
-        for seen, hoped in (
-            (low_observed, low_expected),
-            (low_weight - low_observed, low_weight - low_expected),
-            (observed - low_observed, expected - low_expected),
-            (weight - low_weight - observed + low_observed, weight - low_weight - expected + low_expected),
-        ):
-            if seen > 1e-9 and hoped > 1e-9:
-                gain += seen * log(seen / hoped)
-        gains[i, CUT] = gain
+        for _ in range(2):
+            gain += observed * log((observed + 1e-9) / (expected + 1e-9)) if observed > 0 else 0.0
+            if weight > observed and weight > expected:
+                gain += (weight - observed) * log((weight - observed + 1e-9) / (weight - expected + 1e-9))
+            weight, expected, observed = totals[3] - weight, totals[4] - expected, totals[5] - observed
+        gains[i, RANK], gains[i, CUT] = rank, gain
+        results[0, i] = max(0.5 * (min(rank, 1.5 * gain) + gain), 0.85 * gain, 0.8 * gains[i, LOG])
+        results[1, i] = np.rint(abs(signature) * 1e5)
+        shape = np.rint(300 * log(abs(gains[i, VALUE] + 2 * gains[i, LOG]) + 1e-3))
+        results[2, i] = np.rint(signature * 1e5) + shape / 65536
 
 
 @compiled

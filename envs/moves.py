@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -22,7 +22,6 @@ from compose.primitives.kinds import Array
 if TYPE_CHECKING:
     from compose.envs.board import Board
 
-_SHARES = (0.16, 0.16, 0.24, 0.28, 0.16)  # of a shortlist, for each Group
 _BLOCK_WORK = 100  # what a call costs beyond its candidates, in candidates
 _REDUCTIONS = 12  # tried on a vector to score it
 
@@ -44,6 +43,18 @@ class Move(NamedTuple):
 KEEP, STOP = Move("keep"), Move("stop")
 
 
+class _Origins(NamedTuple):
+    """Which block each move came from."""
+
+    numbers: list[int]  # of the moves, among all the candidates scored
+    starts: list[int]  # the number of each block's first candidate
+    sources: list[tuple[Callable[[int], Expression], Group]]
+
+    def locate(self, index: int) -> tuple[tuple[Callable[[int], Expression], Group], int]:
+        block = bisect_right(self.starts, self.numbers[index]) - 1
+        return self.sources[block], self.numbers[index] - self.starts[block]
+
+
 @dataclass(eq=False)
 class Moves:
     """Scored moves, best first. Each array has one entry a move; expressions are built on demand."""
@@ -53,12 +64,12 @@ class Moves:
     gains: Array  # (moves, views)
     charges: Array
     keys: list[float]  # equal for moves whose outputs are equal
-    groups: Array
-    vectors: Array  # True where the result is a vector
-    expression: Callable[[int], Expression]
+    orders: list[float]  # equal for moves that sort the rows alike
+    vectors: list[bool]  # True where the result is a vector
     candidates: int  # how many were scored to find these
     work: int  # their cost, in candidates of one scalar operation
-    full_score: float = 1.0
+    full_score: float
+    origins: _Origins
     parent_score: Callable[[], float] = float  # only the features need it
     parent_charge: float = 0.0
 
@@ -67,6 +78,14 @@ class Moves:
 
     def __getitem__(self, index: int) -> Move:
         return Move(self.verb, self.expression(index))
+
+    def expression(self, index: int) -> Expression:
+        (build, _), place = self.origins.locate(index)
+        return build(place)
+
+    @property
+    def groups(self) -> Array:
+        return np.array([self.origins.locate(index)[0][1] for index in range(len(self))], np.intp)
 
     @cached_property
     def features(self) -> Array:
@@ -89,58 +108,61 @@ def survey(
     blocks: Iterable[Block],
     objective: Objective,
     limit: int,
+    shares: tuple[float, ...],
     verb: Literal["start", "extend"] = "extend",
     base_charge: float = 0.0,
-    shares: Sequence[float] = _SHARES,
 ) -> Moves:
-    """Score every block, keep the best few of each group, and examine those more closely."""
-    edges = [0, *accumulate(max(round(1.25 * share * limit), 1) if share else 0 for share in shares)]
+    """Score every block, keep the best few of each lane, and examine those more closely."""
+    edges = _edges(shares, limit)
     ranking = np.full(edges[-1], -np.inf)
     notes = np.empty((edges[-1], VIEWS + 2))
     rows = np.empty((edges[-1], board.problem.rows), np.float32)
-    rate = objective.charge_rate
-    starts, builders, vector_keys = [], [], {}
+    rate, nominate = objective.charge_rate, objective.nominate
+    starts, sources, vector_keys = [], [], {}
     count = extra = work = 0
-    for group, values, charges, build, width in blocks:
+    gains = np.empty((512, VIEWS))
+    for lane, group, values, charges, build, width in blocks:
+        size = len(values)
         if values.ndim == 3:
             keys = np.round(np.einsum("mnk,n,k->m", values, *board.noise(values.shape[2])), 3)
-            vector_keys.update(zip(range(count, count + len(values)), keys.tolist(), strict=True))
+            vector_keys.update(zip(range(count, count + size), keys.tolist(), strict=True))
             width = max(width, values.shape[2])
             values, tried = _best_reductions(board, values, build, objective)
             extra += tried
-            work += tried * (1 + width // 4)
-        gains = np.empty((len(values), VIEWS))
-        objective.nominate(values, gains)
+            work += tried * (_BLOCK_WORK + width // 4)
+        if size > len(gains):
+            gains = np.empty((size, VIEWS))
+        nominate(values, gains)
         kernel.shortlist(
-            values, gains, charges, rate, count, edges[group], edges[group + 1], ranking, notes, rows
+            values, gains, charges, rate, count, edges[lane], edges[lane + 1], ranking, notes, rows
         )
         starts.append(count)
-        builders.append(build)
-        count += len(values)
-        work += _BLOCK_WORK + len(values) * (1 + width // 4)
-    filled = (ranking > -np.inf).nonzero()[0]
-    if len(filled) < len(ranking):
+        sources.append((build, group))
+        count += size
+        work += _BLOCK_WORK + size * (1 + width // 4)
+    filled = ranking > -np.inf
+    if not filled.all():
         notes, rows = notes[filled], rows[filled]
     gains, charges = notes[:, :VIEWS].copy(), notes[:, VIEWS] + base_charge
-    promise, key_array = objective.examine(rows, gains)
-    scores = promise - rate * charges
-    ids, all_keys = notes[:, VIEWS + 1].astype(np.intp).tolist(), key_array.tolist()
+    results = objective.examine(rows, gains)
+    scores = results[0] - rate * charges
+    ids, keys = notes[:, VIEWS + 1].astype(np.intp).tolist(), results[2].tolist()
     distinct: dict[float, int] = {}
     for slot in (-scores).argsort(kind="stable").tolist():
-        distinct.setdefault(vector_keys.get(ids[slot], all_keys[slot]), slot)
+        distinct.setdefault(vector_keys.get(ids[slot], keys[slot]), slot)
     order = list(distinct.values())[:limit]
-    chosen = [ids[slot] for slot in order]
-    slots = np.array(order, np.intp)
-
-    def expression(index: int) -> Expression:
-        block = bisect_right(starts, chosen[index]) - 1
-        return builders[block](chosen[index] - starts[block])
-
+    chosen, slots = [ids[slot] for slot in order], np.array(order, np.intp)
     return Moves(
-        verb, scores[slots], gains[slots], charges[slots], list(distinct)[:limit],
-        np.searchsorted(edges, filled[slots], "right") - 1, np.array([i in vector_keys for i in chosen], bool),
-        expression, count + extra, work + 10 * _BLOCK_WORK, objective.full_score,
+        verb, scores[slots], gains[slots], charges[slots], list(distinct)[:limit], results[1, slots].tolist(),
+        [number in vector_keys for number in chosen], count + extra, work + 20 * _BLOCK_WORK, objective.full_score,
+        _Origins(chosen, starts, sources),
     )  # fmt: skip
+
+
+@lru_cache(maxsize=256)
+def _edges(shares: tuple[float, ...], limit: int) -> list[int]:
+    """Where each lane's slots begin. A quarter are spare, since twins take slots too."""
+    return [0, *accumulate(max(round(1.25 * share * limit), 1) if share else 0 for share in shares)]
 
 
 def _best_reductions(
@@ -155,5 +177,5 @@ def _best_reductions(
     for family in families[:: len(families) // _REDUCTIONS + 1]:
         results.append(family.primitive(*family.primitive.arrange([stacked], family.settings)))
     block = np.concatenate(results, dtype=np.float32).reshape(-1, rows)
-    best = assess(objective, block)[0].reshape(-1, count).argmax(axis=0)
+    best = assess(objective, block).reshape(-1, count).argmax(axis=0)
     return block[best * count + np.arange(count)], len(block) - count

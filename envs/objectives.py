@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
 
 from compose.envs import kernel
-from compose.envs.kernel import CUT, LOG, RANK, VALUE, VIEWS
+from compose.envs.kernel import VALUE, VIEWS
 from compose.envs.logistic import fit_logistic, probability
 from compose.envs.problem import Problem
 from compose.envs.rules import EXPERT_CHARGE
@@ -29,8 +30,10 @@ class Objective(Protocol):
     def nominate(self, block: Array, gains: Array) -> None:
         """Fill in quick gains for a whole block."""
 
-    def examine(self, block: Array, gains: Array) -> tuple[Array, Array]:
-        """Complete the gains of a few nominees. Returns their promise, and keys that are equal for twins."""
+    def examine(self, block: Array, gains: Array) -> Array:
+        """Complete the gains of a few nominees. Returns three lines: their promise, a number that is equal
+        for terms that the finishing step cannot tell apart, and one that is equal for equal outputs.
+        """
 
 
 class LogLoss:
@@ -50,27 +53,21 @@ class LogLoss:
         residual = weight * (problem.target - p)
         total = curvature.sum()
         residual = (residual - residual.sum() * curvature / total) / np.sqrt(2 * total)
-        noise = np.random.default_rng(0).standard_normal(len(p))
-        self._table = np.column_stack(
-            [residual, curvature / total, weight, weight * p, weight * problem.target, noise]
-        )
-        self.residual, self.curvature = (np.ascontiguousarray(self._table[:, k], np.float32) for k in (0, 1))
+        curvature /= total
+        columns = [residual, curvature, _noise(len(p)), weight, weight * p, weight * problem.target]
+        self._table = np.column_stack([*columns, residual**2 / (curvature + 1e-300) + 1e-12])
+        self._totals = self._table.sum(axis=0)
+        self.residual, self.curvature = residual.astype(np.float32), curvature.astype(np.float32)
 
     def nominate(self, block: Array, gains: Array) -> None:
         kernel.block_gains(block, self.residual, self.curvature, gains)
 
-    def examine(self, block: Array, gains: Array) -> tuple[Array, Array]:
-        keys, signatures = np.empty(block.shape, np.int64), np.empty(len(block))
+    def examine(self, block: Array, gains: Array) -> Array:
+        keys, results = np.empty(block.shape, np.int64), np.empty((3, len(block)))
         kernel.sort_keys(block, keys)
         keys.sort(axis=1)
-        kernel.ordered_gains(keys, self._table, gains, signatures)
-        # A few outliers can flatter the value view, but neither the ranks nor a threshold.
-        cut = gains[:, CUT]
-        smooth = np.maximum(
-            np.minimum(gains[:, VALUE], 1.3 * cut + 1), np.maximum(gains[:, LOG], gains[:, RANK])
-        )
-        promise = 0.5 * (smooth + np.maximum(smooth, cut))
-        return promise, signatures + np.round(np.log(gains[:, VALUE] + 2 * gains[:, LOG] + 1e-3), 3)
+        kernel.ordered_gains(keys, self._table, self._totals, gains, results)
+        return results
 
 
 class Accuracy:
@@ -83,23 +80,29 @@ class Accuracy:
     def __init__(self, problem: Problem, kept: Array) -> None:
         self._labels = np.where(problem.target > 0.5, 1, -1).astype(np.float32)
         self._weight = problem.weight / problem.weight.sum()
-        self._noise = np.random.default_rng(0).standard_normal(problem.rows)
         self.gain = float(self._weight @ (kept.sum(axis=0) == self._labels))
 
     def nominate(self, block: Array, gains: Array) -> None:
         kernel.block_accuracy(block, self._labels, self._weight, gains)
 
-    def examine(self, block: Array, gains: Array) -> tuple[Array, Array]:
-        return gains[:, VALUE].copy(), np.round(block @ self._noise, 4)
+    def examine(self, block: Array, gains: Array) -> Array:
+        keys = np.round(block @ _noise(block.shape[1]), 4)
+        return np.array([gains[:, VALUE], keys, keys])
 
 
 OBJECTIVES: dict[str, type[Objective]] = {"log_loss": LogLoss, "paper": Accuracy}
 
 
-def assess(objective: Objective, block: Array) -> tuple[Array, Array, Array]:
-    """The promise, gains and keys of every candidate in a small block. Invalid ones promise -inf."""
+def assess(objective: Objective, block: Array) -> Array:
+    """The promise of every candidate in a small block; -inf for one that is undefined or constant."""
     block = np.require(block, np.float32, "CW")
     gains = np.zeros((len(block), VIEWS))
     objective.nominate(block, gains)
-    promise, keys = objective.examine(block, gains)
-    return np.where(np.isfinite(gains[:, VALUE]), promise, -np.inf), gains, keys
+    return np.where(np.isfinite(gains[:, VALUE]), objective.examine(block, gains)[0], -np.inf)
+
+
+@lru_cache(maxsize=8)
+def _noise(rows: int) -> Array:
+    """A fixed random direction with mean 0: equal outputs have equal products with it."""
+    noise = np.random.default_rng(0).standard_normal(rows)
+    return noise - noise.mean()

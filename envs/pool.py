@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from compose.envs.moves import Moves
@@ -27,9 +26,7 @@ class Pool:
 
     def offer(self, moves: Moves, kept: int = 0, distinct: bool = True) -> None:
         """Take what is good enough. Scores only compare among states with equally many `kept` terms."""
-        listed = zip(
-            moves.scores.tolist(), moves.charges.tolist(), moves.keys, moves.vectors.tolist(), strict=True
-        )
+        listed = zip(moves.scores.tolist(), moves.charges.tolist(), moves.orders, moves.vectors, strict=True)
         for index, (score, charge, key, vector) in enumerate(listed):
             band = (kept, int(charge / _BAND))
             if not vector and score > self._floors.get(band, -1e300):
@@ -50,13 +47,10 @@ class Pool:
         self._shelve((kept, int(entry.charge / _BAND)), key, entry)
 
     def merge(self, other: Pool) -> None:
-        self.basics.update(other.basics)
+        self.basics = self.basics or other.basics
         for band, shelf in other._shelves.items():
             for key, entry in shelf.items():
                 self._shelve(band, key, entry)
-
-    def add_basics(self, expressions: Iterable[Expression]) -> None:
-        self.basics.update(dict.fromkeys(expressions))
 
     def best(self, count: int, each: int = _SHELF, corrections: bool = False) -> list[Entry]:
         """The best terms, at most `each` from a band. `corrections` are those found after a keep."""

@@ -31,6 +31,7 @@ class Habits:
 
     symmetric: bool  # two operands that can swap places
     mirrored: bool  # swapping them only changes the sign
+    shifts: bool  # it only adds or subtracts its two operands
     takes_constant: tuple[bool, ...]  # for each operand: a plain number may stand there
     powers: tuple[float | None, ...]  # scaling this operand by k scales the result by k**power
     joint_power: float | None  # the same, when all the operands without a power are scaled together
@@ -181,6 +182,7 @@ def habits(primitive: Primitive, width: int) -> Habits:
         return Habits(
             symmetric=_same(base, swapped),
             mirrored=_same(base, -swapped),
+            shifts=twins and any(_same(base, operands[0] + sign * operands[1]) for sign in (1, -1)),
             takes_constant=tuple(map(takes_constant, range(count))),
             powers=powers,
             joint_power=power(rest) if rest else 0.0,
