@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from compose import metrics, search
@@ -16,9 +17,16 @@ from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array
 from compose.tables.dates import read_dates
-from compose.tables.labels import class_positions, find_class, giveaways, labelled_rows, refuse_slips
+from compose.tables.labels import (
+    class_positions,
+    find_class,
+    giveaways,
+    labelled_rows,
+    refuse_slips,
+    usual_positive,
+)
 from compose.tables.read import find_column
-from compose.tables.screen import holds_dates
+from compose.tables.screen import NAMED_AS_ID, holds_dates
 
 Facts = dict[str, dict[str, Any]]
 
@@ -36,7 +44,8 @@ class Study:
         table, unlabelled = labelled_rows(table, target)
         labels = table[target]
         refuse_slips(labels)
-        chosen = None if positive is None else find_class(sorted(labels.unique().tolist()), positive)
+        classes = sorted(labels.unique().tolist())
+        chosen = usual_positive(classes) if positive is None else find_class(classes, positive)
         return cls(table.drop(columns=target), labels, chosen, unlabelled)
 
     def column(self, name: str) -> str:
@@ -79,7 +88,10 @@ class Study:
     def folds(self, count: int, seed: int, group: str | None = None, time: str | None = None) -> Folds | None:
         truth = pd.factorize(self.labels, sort=True)[0]
         column = self.frame[self.column(name)] if (name := group or time) else None
-        if not count or truth.max() == 0 or truth.max() > len(truth) / 2:  # the search explains such labels
+        if not count or truth.max() == 0:  # the search refuses a single class
+            return None
+        if np.count_nonzero(np.bincount(truth) > 1) < 2:
+            note("A class has a single row, which is too few to cross-validate.")
             return None
         if column is None:
             return Folds.stratified(truth, count, seed)
@@ -104,7 +116,7 @@ class Study:
         held = None
         if stopped_by_hand(report, settings):
             note("Interrupted: this is the best formula so far.")
-        elif folds:
+        elif folds and model.schema.fields:
             held = self._held_out(truth, model, settings, folds)
 
         training = (truth, model.predict_proba(self.frame))
@@ -123,6 +135,7 @@ class Study:
             **describe_labels(model, truth, self.unlabelled),
             "columns": model.schema.columns,
             "left_out": dict(report.left_out),
+            "repeated_ids": self._repeated_ids(report) if held and held.folds.groups is None else [],
             "perfect_predictors": giveaways(self.frame, truth, model.schema),
             "found": report.found,
             "description": model.describe(),
@@ -132,6 +145,11 @@ class Study:
             "interrupted": report.interrupted,
             **scores,
         }
+
+    def _repeated_ids(self, report: search.SearchReport) -> list[str]:
+        """Ids that several rows share. Such rows flatter a score when they fall into different folds."""
+        ids = (name for name, reason in report.left_out.items() if reason == NAMED_AS_ID)
+        return [name for name in ids if self.frame[name].dropna().duplicated().any()]
 
     def _held_out(
         self, truth: Array, model: Model, settings: search.Settings, folds: Folds

@@ -127,6 +127,8 @@ def _say_validation(result: Result) -> None:
             "Compose is ahead" if low > 0 else "Compose is behind" if high < 0 else "no clear difference"
         )
         say(f"  Difference in AUC: {validation['auc_lead']:+.3f} ({low:+.3f} to {high:+.3f}): {verdict}.")
+    for name in result["repeated_ids"]:
+        say(f"  Several rows share one {name}. If they are related, score again with --group.")
 
 
 def _say_scores(learners: Mapping[str, Result], intervals: bool = True) -> None:

@@ -53,12 +53,17 @@ class Numbers:
             return cls(cells, frozenset(marks or "."))
         return None
 
-    def doubtful_row(self) -> int | None:
-        """The position of a value such as 1,234, if nothing in the column says which number that is."""
-        if len(self.marks) == 1:
+    def doubtful_row(self, contested: bool) -> int | None:
+        """The position of a value such as 1,234, if the column does not settle which number that is.
+
+        Where the table's columns disagree, one stray cell may have settled it wrongly.
+        """
+        if len(self.marks) == 1 and not contested:
             return None
-        marked = pc.or_(pc.match_substring(self.cells, "."), pc.match_substring(self.cells, ","))
-        position = pc.index(marked, True).as_py()
+        thousands = ".," if len(self.marks) == 2 else "".join(set(".,") - self.marks)
+        position = pc.index(
+            pc.match_substring_regex(self.cells, rf"^[+-]?\d+[{thousands}]\d{{3}}$"), True
+        ).as_py()
         return None if position < 0 else position
 
     def read(self, mark: str) -> pa.Array:

@@ -12,6 +12,7 @@ from compose.primitives.schema import Schema
 from compose.tables.spelling import GAPS, fold
 
 _PROBE_ROWS = 1000
+_FEW_CLASSES = 10
 
 
 def labelled_rows(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, list[int]]:
@@ -30,14 +31,26 @@ def labelled_rows(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, list[
 
 
 def refuse_slips(labels: pd.Series) -> None:
-    """A third class with a single row is a typing mistake more often than a class."""
+    """Refuse amounts, and a third class of a single row, which is more often a typing mistake."""
     counts = labels.value_counts()
-    if len(counts) > 2 and counts.iloc[-1] == 1 and len(counts) <= max(3, len(labels) // 10):
+    if len(counts) > max(_FEW_CLASSES, len(labels) / 5):
+        raise ComposeError(
+            f"Column {labels.name!r} has {len(counts):,} different values in {len(labels):,} rows. "
+            "A target must hold classes, not amounts or ids."
+        )
+    if len(counts) > 2 and counts.iloc[-1] == 1:
         row = labels.index[labels == counts.index[-1]][0]
         raise ComposeError(
             f"Column {labels.name!r} has the label {str(counts.index[-1])!r} only once, in row {row}. "
             f"Correct it or leave it empty. The usual labels are {_listed(counts.index[:-1])}."
         )
+
+
+def usual_positive(classes: Sequence[Any]) -> Any:
+    """Of two classes, "+" or else the later one, whatever their letter case: 1, True, Yes."""
+    if len(classes) != 2:
+        return None
+    return max(classes, key=lambda name: (name == "+", fold(name) if isinstance(name, str) else name))
 
 
 def find_class(classes: Sequence[Any], label: object) -> Any:

@@ -44,7 +44,7 @@ def read_table(
         wanted = set(map(_key, table if needed is None else needed)) - as_text
         typed = _typed(table, [name for name in table if _key(name) in wanted], numbers, form)
         for name, cells in table.items():
-            if _key(name) in as_text:
+            if _key(name) in as_text and not pa.types.is_nested(cells.type):
                 typed[name] = cells.cast(pa.large_string())
             elif name not in typed:
                 typed[name] = as_lossless(cells) if _is_text(cells) and form != "parquet" else cells
@@ -162,11 +162,11 @@ def _typed(
             typed[name] = as_words(table[name])
             continue
         marks = column.marks
-        if (row := column.doubtful_row()) is not None:
+        if (row := column.doubtful_row(contested=len(evidence) == 2)) is not None:
             value = column.cells[row].as_py()
             # Only files from places with a decimal comma put points between thousands.
             plain = "," not in value and ("," not in evidence or form == "workbook") and form != ";"
-            marks = frozenset("." if plain else evidence)
+            marks = frozenset("." if plain and "." in marks else evidence)
             if len(marks) != 1:
                 raise ComposeError(
                     f"{value!r} in row {numbers[row]} of column {name!r} could be a decimal or a number of "

@@ -9,8 +9,11 @@ import pandas as pd
 from compose.primitives.errors import ComposeError
 from compose.tables.spelling import GAPS, NUMBER
 
+NAMED_AS_ID = "its name says that it holds ids"
+
 _SAMPLE = 500
 _FEW_LEVELS = 12
+_SHEET_DAYS = (40_179, 49_309)  # 2010 to 2034, as spreadsheets count days: too narrow a band for most amounts
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "mrn", "rowid", "rownames", "unnamed"}
 _SERIAL_WORDS = {"no", "nr", "number", "serial", "key", "code", "row", "idx", "ref", "#"}
@@ -52,7 +55,9 @@ def _reason(name: str, column: pd.Series, kept: bool) -> str | None:
         )
     if kind == "m":
         return None
-    counts = column.dropna().astype(str).value_counts(sort=False)
+    text = column.dropna()
+    text = text.map(str) if text.dtype == object else text.astype(str)
+    counts = text.value_counts(sort=False)
     if len(counts) == 0:
         return "it is empty"
     if len(counts) == 1 and counts.iloc[0] == len(column):
@@ -63,10 +68,10 @@ def _reason(name: str, column: pd.Series, kept: bool) -> str | None:
         and not kept
         and not any("." in level and NUMBER.fullmatch(level) for level in levels)
     ):
-        return "its name says that it holds ids"
+        return NAMED_AS_ID
     if _mostly_dates(levels):
         return "it holds dates or times"
-    if not isinstance(column.dtype, pd.CategoricalDtype) and _holds_numbers(name, column, counts, levels):
+    if not isinstance(column.dtype, pd.CategoricalDtype) and _holds_numbers(name, text, counts, levels):
         return None
     rows = counts.sum()
     if len(counts) > max(_FEW_LEVELS, rows / 2) or len(counts) == len(column) > 5:
@@ -79,7 +84,7 @@ def _reason(name: str, column: pd.Series, kept: bool) -> str | None:
 
 def holds_dates(column: pd.Series) -> bool:
     """Whether this is text that spells dates."""
-    return column.dtype.kind == "O" and _mostly_dates(column.dropna().head(_SAMPLE).astype(str).tolist())
+    return column.dtype.kind == "O" and _mostly_dates(column.dropna().head(_SAMPLE).map(str).tolist())
 
 
 def _mostly_dates(texts: list[str]) -> bool:
@@ -106,11 +111,13 @@ def _number_reason(words: list[str], values: np.ndarray) -> str | None:
     if values.dtype.kind == "b" or (floating and (values != np.rint(values)).any()):
         return None
     if _named_as_id(words):
-        return "its name says that it holds ids"
+        return NAMED_AS_ID
     if (words[-1] in _DATE_WORDS or words[0] in _DATE_WORDS) and low > 10_000:
         return "it holds dates"
     if low > 1900_00_00 and high < 2100_00_00 and _look_like_days(values[:_SAMPLE]):
         return "it holds dates"
+    if rows >= 10 and _SHEET_DAYS[0] <= low and high <= _SHEET_DAYS[1] and (values % 5).any():
+        return "its numbers look like a spreadsheet's dates"
     serial = (words[-1] in _SERIAL_WORDS or words == ["index"]) and rows >= 10
     # Measurements this close together would repeat: the chance that none does is about exp(-n² / 2 span).
     span = high - low + 1
@@ -144,7 +151,7 @@ def _holds_numbers(name: str, column: pd.Series, counts: pd.Series, levels: list
     if len(counts) <= _FEW_LEVELS and (plain.empty or (common and (plain % 1 == 0).all())):
         return False
     value = next((level for level in odd.index if not NUMBER.fullmatch(level.strip())), odd.index[0])
-    row = column.index[(column.astype(str) == value).to_numpy(bool, na_value=False).argmax()]
+    row = column.index[(column == value).argmax()]
     raise ComposeError(
         f"Column {name!r} holds numbers, but row {row} has {value[:40]!r}. Make such cells plain numbers or "
         f"empty, leave the column out, or declare it a category (--category, or Column(category=True))."

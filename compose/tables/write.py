@@ -64,6 +64,8 @@ def _delimited(frame: pd.DataFrame, separator: str) -> bytes:
 def _spelled(column: pd.Series, separator: str) -> pa.Array:
     if column.dtype.kind in "iuf":
         return pa.array(column).cast(pa.string())
+    if column.dtype == object:
+        column = column.map(str, na_action="ignore")
     return _escaped(pa.array(column.astype("string")).cast(pa.string()), separator)
 
 

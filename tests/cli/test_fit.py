@@ -57,6 +57,18 @@ def test_a_planted_rule_scores_well_and_misleading_columns_stay_out(fit):
     assert result["positive"] == "well"
 
 
+@pytest.mark.parametrize(("positive", "negative"), [("+", "-"), ("Yes", "no"), (10, 9), (True, False)])
+def test_the_default_positive_class(fit, patients, positive, negative):
+    patients.assign(state=np.where(patients["state"] == "ill", positive, negative)).to_csv("patients.csv")
+    assert fit("--json").json["positive"] == positive
+
+
+def test_too_little_to_cross_validate_is_no_fault(fit, patients):
+    for table in (patients[:2].assign(state=[0, 1]), patients[["id", "state"]]):
+        table.to_csv("patients.csv", index=False)
+        assert fit("--cv 5 --json").json["cross_validation"] is None
+
+
 def test_the_search_is_repeated_without_the_held_out_rows(fit, searched):
     fit("--cv 3")
     whole, *folds = (set(frame.index) for frame, _ in searched)
@@ -85,6 +97,12 @@ def test_group_folds_expose_what_random_folds_hide(fit):
     assert random["cross_validation"]["compose"]["auc"] > 0.9
     assert grouped["cross_validation"]["compose"]["auc"] < 0.7
     assert "farm" not in grouped["columns"]
+
+
+def test_ids_that_repeat_prompt_for_group_folds(fit, patients):
+    patients.assign(id=np.arange(240) // 4).to_csv("patients.csv", index=False)
+    assert fit("--cv 2 --json").json["repeated_ids"] == ["id"]
+    assert fit("--cv 2 --group id --json").json["repeated_ids"] == []
 
 
 def test_time_folds_follow_the_dates(fit, searched):

@@ -101,6 +101,7 @@ REFUSED = {
     "row 7 ('Total') looks like a row of totals": CLEAN + "Total,221,,,\n",
     "'1,250' in row 2 of column 'b' could be": 'a,b\n1,"1,250"\n2,300\n',
     "'1.250' in row 3 of column 'b' could be": "a;b\n1;300\n2;1.250\n",
+    "'1.234' in row 2 of column 'c' could be": 'a,c\n0.5,1.234\n0.25,"1,5"\n',
     "compressed file is damaged": SAME["gzip"][:-12],
     "not a workbook": SAME["excel"][:300],
     "Parquet file is damaged": SAME["parquet"][:300],
