@@ -47,6 +47,9 @@ def main() -> None:
     except OSError as error:
         note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
         sys.exit(2)
+    except MemoryError:
+        note("Error: there is not enough memory. Use fewer rows or columns.")
+        sys.exit(2)
     except ComposeError as error:
         note(f"Error: {error}")
         sys.exit(2)

@@ -25,7 +25,7 @@ from compose.tables.labels import (
     refuse_slips,
     usual_positive,
 )
-from compose.tables.read import find_column
+from compose.tables.read import find_column, find_names
 from compose.tables.screen import NAMED_AS_ID, holds_dates
 
 Facts = dict[str, dict[str, Any]]
@@ -49,7 +49,7 @@ class Study:
         return cls(table.drop(columns=target), labels, chosen, unlabelled)
 
     def column(self, name: str) -> str:
-        found = find_column(pd.DataFrame(columns=[*self.frame.columns, self.labels.name]), name)
+        found = find_names([*self.frame.columns, self.labels.name], [name])[0]
         if found == self.labels.name:
             raise ComposeError(f"{found!r} is the target, so it cannot be named in another option.")
         return found

@@ -8,7 +8,7 @@ from compose.files import StrPath
 from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.tables.dates import read_dates
-from compose.tables.read import find_column, read_table
+from compose.tables.read import find_names, read_table
 from compose.tables.spelling import GAPS, NUMBER
 
 
@@ -23,12 +23,13 @@ def read_for_model(
     worded_labels = labels if _has_words(map(str, model.classes)) else []
     table = read_table(path, text=[*words, *worded_labels], needed=[*used, *labels])
     dates = {field.columns[0] for field in model.schema.fields if field.role == "date"}
+    try:
+        spellings = find_names(table.columns.tolist(), used)
+    except ComposeError as error:
+        raise ComposeError(f"The model's formula needs a column that {path} lacks. {error}") from error
     inputs = {}
-    for name in used:
-        try:
-            column = table[find_column(table, name)]
-        except ComposeError as error:
-            raise ComposeError(f"The model's formula needs {name!r}. {error}") from error
+    for name, spelling in zip(used, spellings, strict=True):
+        column = table[spelling]
         if name in words:
             column = column.mask(column.astype("string").str.lower().isin(GAPS))
         inputs[name] = read_dates(column) if name in dates else column

@@ -2,7 +2,11 @@
 
 import csv
 import io
+import re
+import zipfile
+import zlib
 from collections.abc import Iterator
+from functools import reduce
 from itertools import chain, islice
 from statistics import median_high
 from typing import NamedTuple
@@ -16,6 +20,8 @@ from compose.tables.spelling import GAPS_AMONG_NUMBERS, NUMBER, fold
 Row = list[str]
 
 MAX_COLUMNS = 20_000
+MAX_SHEET_CELLS = 50_000_000
+_LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 _HEAD_ROWS = 60
 _CELLS_PER_BLOCK = 20_000
 
@@ -86,15 +92,32 @@ def sheet_grid(data: bytes) -> Grid:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
+        if data.startswith(b"PK"):
+            _check_extent(zipfile.ZipFile(io.BytesIO(data)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise ComposeError(f"it is not a workbook that can be opened ({error}). Save it again.") from error
     tables = [sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1] or sheets
     cells = tables[0].to_python(skip_empty_area=False) if tables else []
     header, first_row, body = _split_header([_cell_text(cell) for cell in row] for row in cells)
     return Grid(header, _columns(body, header, first_row), first_row, "workbook")
+
+
+def _check_extent(archive: zipfile.ZipFile) -> None:
+    """A sheet takes memory for every cell up to its last one, however few are filled."""
+    for name in archive.namelist():
+        with archive.open(name) as part:
+            last = _LAST_CELL.search(part.read(4096))
+        if (
+            last
+            and int(last[2]) * reduce(lambda n, letter: 26 * n + letter - 64, last[1], 0) > MAX_SHEET_CELLS
+        ):
+            raise ComposeError(
+                f"a sheet reaches to cell {(last[1] + last[2]).decode()}, past the limit of "
+                f"{MAX_SHEET_CELLS:,} cells. Delete the unused rows and columns, or save it as CSV."
+            )
 
 
 def _cell_text(cell: object) -> str:
@@ -152,8 +175,8 @@ def _fitted(row: Row, names: list[str], number: int) -> Row:
     width = len(names)
     if _filled(row) and (_filled(row[width:]) or _filled(names[len(row) :])):
         raise ComposeError(
-            f"row {number}, which starts with {row[0][:30]!r}, has {len(row)} values but the header has "
-            f"{width}. Add or remove a separator, quote a value that holds one, or delete the row."
+            f"row {number}, which starts with {row[0][:30]!r}, has a width of {len(row)}, not {width}. "
+            "Add or remove a separator, quote a value that holds one, or delete the row."
         )
     return (row + [""] * width)[:width]
 

@@ -8,7 +8,7 @@ import re
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from pathlib import Path
 
@@ -58,24 +58,33 @@ def read_table(
 
 def find_column(frame: pd.DataFrame, name: str) -> str:
     """The table's own spelling of a column name, whatever its letter case, spaces and underscores."""
-    if name in frame.columns:
-        return name
-    matches = [column for column in frame.columns if _key(column) == _key(name)]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        raise ComposeError(
-            f"{name!r} could be the column {' or '.join(map(repr, matches))}. Spell it exactly."
-        )
-    keys = {_key(column): column for column in frame.columns}
+    return name if name in frame.columns else find_names(frame.columns.tolist(), [name])[0]
+
+
+def find_names(columns: Sequence[str], names: Iterable[str]) -> list[str]:
+    """For each name, the one column that it means."""
+    spellings: dict[str, list[str]] = {}
+    for column in columns:
+        spellings.setdefault(_key(column), []).append(column)
+    found = []
+    for name in names:
+        matches = spellings.get(_key(name))
+        if not matches:
+            raise ComposeError(f"The table has no column {name!r}. {_advice(name, columns)}")
+        if len(matches) > 1 and name not in matches:
+            raise ComposeError(
+                f"{name!r} could be the column {' or '.join(map(repr, matches))}. Spell it exactly."
+            )
+        found.append(name if name in matches else matches[0])
+    return found
+
+
+def _advice(name: str, columns: Sequence[str]) -> str:
+    keys = {_key(column): column for column in columns}
     if near := difflib.get_close_matches(_key(name), keys):
-        advice = f"Did you mean {' or '.join(repr(keys[key]) for key in near)}?"
-    else:
-        more = f" and {len(frame.columns) - 12:,} more" if len(frame.columns) > 12 else ""
-        advice = (
-            f"Its columns are {', '.join(repr(str(column)[:40]) for column in frame.columns[:12])}{more}."
-        )
-    raise ComposeError(f"The table has no column {name!r}. {advice}")
+        return f"Did you mean {' or '.join(repr(keys[key]) for key in near)}?"
+    more = f" and {len(columns) - 12:,} more" if len(columns) > 12 else ""
+    return f"Its columns are {', '.join(repr(str(column)[:40]) for column in columns[:12])}{more}."
 
 
 def _key(name: object) -> str:
@@ -90,7 +99,10 @@ def _read_bytes(path: StrPath) -> bytes:
             _check_size(Path(path).stat().st_size)
             data = Path(path).read_bytes()
         if data.startswith(b"\x1f\x8b"):
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+            packed, unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)), io.BytesIO()
+            while unpacked.write(packed.read(2**24)):
+                _check_size(unpacked.tell())
+            data = unpacked.getvalue()
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ComposeError(f"the compressed file is damaged or cut short ({error}).") from error
     except OSError as error:
@@ -141,10 +153,10 @@ def _is_text(cells: pa.Array) -> bool:
 
 
 def _refuse_totals(table: dict[str, pa.Array], numbers: np.ndarray) -> None:
-    for cells in filter(_is_text, table.values()):
-        last = cells[-1].as_py()
-        if last and _TOTAL.fullmatch(fold(last)) and pc.index(cells, last).as_py() == len(cells) - 1 > 0:
-            raise ComposeError(f"row {numbers[-1]} ({last!r}) looks like a row of totals. Delete it.")
+    cells = next((cells for cells in table.values() if cells[-1].is_valid), None)
+    last = cells[-1].as_py() if cells is not None and _is_text(cells) else ""
+    if _TOTAL.fullmatch(fold(last)) and pc.index(cells, last).as_py() == len(numbers) - 1 > 0:
+        raise ComposeError(f"row {numbers[-1]} ({last!r}) looks like a row of totals. Delete it.")
 
 
 def _typed(

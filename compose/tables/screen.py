@@ -16,7 +16,11 @@ _FEW_LEVELS = 12
 _SHEET_DAYS = (40_179, 49_309)  # 2010 to 2034, as spreadsheets count days: too narrow a band for most amounts
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "mrn", "rowid", "rownames", "unnamed"}
-_SERIAL_WORDS = {"no", "nr", "number", "serial", "key", "code", "row", "idx", "ref", "#"}
+# "Case no." names a case, but a Reynolds number is a measurement.
+_SERIAL_NAME = re.compile(
+    r"(.* )?(serial|key|code|row|idx|ref|#)|index|nr|number|(.* )?(account|anomaly|case|code|customer|invoice"
+    r"|item|order|patient|phone|record|reference|row|sample|serial|subject|ticket) (no|nr|num|number)"
+)
 _DATE_WORDS = {"date", "datetime", "timestamp", "dob"}
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -118,7 +122,7 @@ def _number_reason(words: list[str], values: np.ndarray) -> str | None:
         return "it holds dates"
     if rows >= 10 and _SHEET_DAYS[0] <= low and high <= _SHEET_DAYS[1] and (values % 5).any():
         return "its numbers look like a spreadsheet's dates"
-    serial = (words[-1] in _SERIAL_WORDS or words == ["index"]) and rows >= 10
+    serial = rows >= 10 and _SERIAL_NAME.fullmatch(" ".join(words))
     # Measurements this close together would repeat: the chance that none does is about exp(-n² / 2 span).
     span = high - low + 1
     crowded = not floating and rows <= span <= 3 * rows and rows**2 > 20 * span and "rank" not in words

@@ -73,7 +73,7 @@ def test_mistakes(compose, model, patients):
     Path("cut.json").write_text(Path("model.json").read_text()[:200])
     saved = Path("model.json").read_bytes()
     for line, message in {
-        "predict model.json short.csv": "needs 'weight'",
+        "predict model.json short.csv": "no column 'weight'",
         "predict model.json stray.csv": "row 2 has 'heavy'",
         "predict model.json gone.csv": "gone.csv",
         "predict gone.json patients.csv": "gone.json",

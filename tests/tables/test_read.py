@@ -93,8 +93,8 @@ def test_every_form_gives_the_clean_table(load, form):
 REFUSED = {
     "it is empty": "",
     "no rows": "a,b\n",
-    "row 4, which starts with 'Bo', has 4 values": CLEAN.replace("29,,", "29,"),
-    "row 5, which starts with 'Al', has 6 values": CLEAN.replace("-1.125", "-1,125"),
+    "row 4, which starts with 'Bo', has a width of 4, not 5": CLEAN.replace("29,,", "29,"),
+    "row 5, which starts with 'Al', has a width of 6, not 5": CLEAN.replace("-1.125", "-1,125"),
     "unclosed quote": CLEAN.replace("41000,no", '41000,"no'),
     "2 columns are named 'age'": CLEAN.replace("weight", "age"),
     "row 2 has text such as 'years'": CLEAN.replace("smoker\n", "smoker\n,years,kg,EUR,\n"),
@@ -121,6 +121,14 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(load, monkeypatch):
     monkeypatch.setattr(read, "MAX_BYTES", 1000)
     with pytest.raises(ComposeError, match="larger than the limit"):
         load(gzip.compress(b"1,2\n" * 1000))
+
+
+def test_a_stray_cell_in_a_far_corner_is_refused_before_it_fills_the_memory(load):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"] = book.active["XFD1048576"] = "x"
+    book.save(data)
+    with pytest.raises(ComposeError, match="reaches to cell XFD1048576"):
+        load(data.getvalue())
 
 
 def test_other_columns_settle_the_decimal_mark(load):
@@ -168,6 +176,7 @@ def test_words_that_only_look_like_gaps_or_slips_are_kept(load):
 def test_unusual_headers(load):
     assert list(load(",a,b\n0,1,2\n1,3,4\n")) == ["Unnamed: 0", "a", "b"]
     assert list(load("400,410,label\n0.1,0.2,x\n0.3,0.4,y\n")) == ["400", "410", "label"]
+    assert load("id,surgery\n1,partial\n2,total\n")["surgery"].tolist() == ["partial", "total"]
     assert load("dose\n1.5\n2.5\n")["dose"].tolist() == [1.5, 2.5]
     assert load("id,result,note\nA1,,\nA2,,\nA3,empty,rusty\n").shape == (3, 3)
 

@@ -40,7 +40,7 @@ MEASUREMENTS = {
     "price": np.sort(rng.choice(np.arange(50_000, 90_000), ROWS, replace=False)),
     "salary": rng.integers(410, 490, ROWS) * 100,
     "rank": rng.permutation(ROWS) + 1,
-    "number of cells": rng.choice(10**5, ROWS, replace=False),
+    "Reynolds number": rng.choice(10**5, ROWS, replace=False),
     "pipe ID": AMOUNTS,
     "acid": rng.integers(0, 9, ROWS),
     "year": rng.integers(1990, 2020, ROWS),
