@@ -6,6 +6,7 @@ from typing import Any
 from compose.cli.options import say, say_table
 from compose.cli.summary import describe_programs
 from compose.model import Model
+from compose.primitives.formula import format_constant
 from compose.report.findings import (
     Evidence,
     brief,
@@ -50,7 +51,7 @@ def say_findings(model: Model, result: dict[str, Any]) -> None:
             say("\nWhich terms to trust" + f" for {program['class']}" * several, bold=True)
             lines = [
                 (
-                    brief(term["weight"]),
+                    format_constant(term["weight"]),
                     term["term"],
                     "not tested" if term["support"] is None else f"{term['support']:.0%}",
                     ", ".join(text for text, _ in verdicts(term)),

@@ -11,7 +11,7 @@ from compose.primitives.steps import Step, node
 from compose.primitives.tracing import trace
 
 _SUM, _SIGN, _PRODUCT, _POWER, _ATOM = range(5)
-_LINE = 150  # characters of source, which set to about the width of a page
+_LINE = 135  # characters of source, which set to about the width of a page
 
 # For each basic operation: its notation, how tightly that binds, and how tightly each operand must.
 _NOTATION = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -114,8 +115,9 @@ def tree_picture(tree: Any, most: int = 32) -> Picture:
         *_, number = heapq.heappop(waiting)
         visits, value = facts[number]["visits"], facts[number]["value"]
         note = f"{visits:,} visit{'s' * (visits != 1)}" + f", value {value:.4g}" * (abs(value) < float("inf"))
+        label = re.sub(r"\d+\.\d{6,}", lambda digits: f"{float(digits[0]):.4g}", facts[number]["label"])
         fill = FILLS["output" if number in best else "primitive"]
-        boxes[number] = Box(facts[number]["label"], note, fill, strong=number in best)
+        boxes[number] = Box(label, note, fill, strong=number in best)
         for parent in graph.predecessors(number):
             boxes[parent].children.append(boxes[number])
         for child in graph.successors(number):

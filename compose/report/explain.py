@@ -7,6 +7,7 @@ import numpy as np
 
 from compose.model import UNDEFINED_RULE, Model
 from compose.primitives.errors import ComposeError
+from compose.primitives.formula import format_constant
 from compose.report import findings, panels, plots
 from compose.report.diagram import pipeline_picture
 from compose.report.findings import Evidence, brief, outcome_text
@@ -75,7 +76,7 @@ def _context(model: Model, evidence: Evidence | None) -> dict[str, Any]:
         "sample_rows": findings.SAMPLE_ROWS,
         "panel_size": (panels.WIDTH, panels.HEIGHT),
         "verdicts": findings.verdicts,
-        "brief": brief,
+        "exact": format_constant,
     }
 
 
