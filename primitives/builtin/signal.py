@@ -58,6 +58,15 @@ def _wave(length: int, frequency: float) -> Array:
     return taper * (waves - (taper * waves).sum(axis=0) / taper.sum()) / taper.sum()
 
 
+@_weights
+def _hat(length: int, position: float, width: float) -> Array:
+    """A bell around the position, less one twice as wide. Each sums to 1, so an offset cancels."""
+    steps = (np.arange(length) - position * (length - 1)) / max(width * length / 2, 1)
+    bells = np.exp(-0.5 * np.outer([1, 0.25], steps**2)) * (np.abs(steps) < 7)
+    narrow, wide = bells / bells.sum(axis=1, keepdims=True)
+    return narrow - wide
+
+
 def _part(x: Vector, position: float, width: float) -> Vector:
     """At least two columns around a position, moved inwards where they would pass an end."""
     length = x.shape[1]
@@ -143,6 +152,12 @@ def peak(x: Vector, position: Position, width: Width) -> Scalar:
 def trough(x: Vector, position: Position, width: Width) -> Scalar:
     """Lowest value in the window around a position."""
     return _part(x, position, width).min(axis=1)
+
+
+@primitive
+def bump(x: Vector, position: Position, width: Width) -> Scalar:
+    """Height above the surroundings: a bell-weighted mean around a position, less one twice as wide."""
+    return _hat(x, position, width)
 
 
 @primitive

@@ -74,6 +74,14 @@ def test_each_passes_the_checks_that_a_users_function_must(name):
     assert SPECS[name].doc
 
 
+def test_a_bump_ignores_the_baseline_and_is_highest_at_the_peak():
+    positions = np.linspace(0, 1, 201)
+    peak = np.exp(-(((positions[None] - 0.4) / 0.03) ** 2))
+    heights = [signal.bump(peak + 5 - 3 * positions, position, 0.05)[0] for position in positions[40:-40]]
+    assert positions[40 + np.argmax(heights)] == 0.4
+    assert max(heights) == pytest.approx(signal.bump(peak, 0.4, 0.05)[0], abs=1e-4)
+
+
 def test_a_flat_row_has_no_shape():
     flat = np.full((1, 21), 0.1)
     assert signal.std(flat) == signal.slope(flat, 0.5, 0.4) == signal.std(signal.smooth(flat)) == 0
