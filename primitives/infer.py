@@ -21,6 +21,7 @@ from compose.primitives.schema import (
     read_days,
     read_gaps,
     read_numbers,
+    read_vector,
 )
 from compose.primitives.units import parse_unit
 
@@ -96,7 +97,7 @@ def infer_schema(
 
     fields = []
     for name, members in groups.items():
-        values = [read_numbers(frame[member]) for member in members]
+        values = list(np.ascontiguousarray(read_vector(frame, members).T))
         fields.append(_numeric(identifiers[name], members, "vector", values, facts.get(name, Column())))
     for name in singles:
         column, fact = frame[name], facts.get(name, Column())

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,9 +40,13 @@ class Habits:
 
 
 def _samples(primitive: Primitive, width: int) -> list[list[Array]]:
-    """Operands that are positive, then signed with a zero, then of many magnitudes."""
+    return _drawn(*[(_ROWS, width) if slot.shape == "vector" else (_ROWS,) for slot in primitive.operands])
+
+
+@lru_cache(maxsize=32)
+def _drawn(*shapes: tuple[int, ...]) -> list[list[Array]]:
+    """Operands that are positive, then signed with a zero, then of many magnitudes. Pass on copies only."""
     rng = np.random.default_rng(0)
-    shapes = [(_ROWS, width) if slot.shape == "vector" else (_ROWS,) for slot in primitive.operands]
     signed = [rng.normal(0, 2, shape) for shape in shapes]
     signed[0][3] = 0.0
     return [[rng.uniform(0.5, 4, s) for s in shapes], signed, [rng.lognormal(1, 3, s) for s in shapes]]
@@ -76,7 +81,7 @@ def result_width(primitive: Primitive, width: int, settings: Sequence[Setting] |
     """The width of the result (0 for a scalar) on vectors of this width; None where it does not apply."""
     try:
         with quietly():
-            result = _run(primitive, _samples(primitive, width)[0], settings)
+            result = _run(primitive, [values[:3] for values in _samples(primitive, width)[0]], settings)
     except ComposeError:
         return None
     return (result.shape[1] or None) if result.ndim == 2 else 0

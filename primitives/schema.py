@@ -38,7 +38,8 @@ class Field:
         numeric = self.role not in ("category", "gap")
         width = len(self.columns) if self.role == "vector" else 1
         sizes = {len(self.fill), len(self.low), len(self.high)}
-        if not self.name.isidentifier() or not 0 < width == len(self.columns) or sizes != {width * numeric}:
+        shaped = 0 < width == len(self.columns) and sizes == {width * numeric}
+        if not (self.name.isidentifier() and shaped and (numeric or self.floor is self.ceiling is None)):
             raise ComposeError(f"Input {self.name!r} is not described consistently.")
 
     @property
@@ -52,7 +53,7 @@ class Field:
         if self.role == "gap":
             return read_gaps(frame[self.columns[0]])
         if self.role == "vector":
-            return np.column_stack([read_numbers(frame[column]) for column in self.columns])
+            return read_vector(frame, self.columns)
         return (read_days if self.role == "date" else read_numbers)(frame[self.columns[0]])
 
     def read(self, frame: pd.DataFrame) -> Array:
@@ -178,6 +179,14 @@ def read_numbers(column: pd.Series) -> Array:
         if isinstance(column.dtype, np.dtype)
         else column.to_numpy(float, na_value=np.nan)
     )
+
+
+def read_vector(frame: pd.DataFrame, columns: Iterable[str]) -> Array:
+    """(rows, width), with each row contiguous."""
+    part = frame[list(columns)]
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(part.dtypes)):
+        return np.ascontiguousarray(part.to_numpy(np.float64))
+    return np.column_stack([read_numbers(column) for _, column in part.items()])
 
 
 def read_days(column: pd.Series) -> Array:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from compose.primitives.builtin.arithmetic import *  # noqa: F403 - features need ratios and hinges
 from compose.primitives.declare import primitive
 from compose.primitives.kinds import Array, Choices, Range, Scalar, Vector
 

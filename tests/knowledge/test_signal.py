@@ -9,7 +9,7 @@ from compose import Library
 from compose.primitives.builtin import signal
 from compose.primitives.probe import check
 
-SPECS = Library("signal").primitives
+SPECS = {name: spec for name, spec in Library("signal").primitives.items() if not spec.general}
 X, Y = np.random.default_rng(0).normal(3, 2, (2, 6, 101))
 WINDOW = X[:, 20:30]  # a tenth of the length, around column 24.5
 

@@ -40,7 +40,9 @@ def test_gaps_count_as_the_training_median_and_frequent_ones_are_an_input():
 
 @pytest.mark.parametrize("dtype", ["int8", "Int64", "Float32", "object", "str", "int64[pyarrow]"])
 def test_numbers_read_alike_in_any_type(dtype):
-    assert inputs_of({"x": pd.Series([1, 0, 1]).astype(dtype)}) == {"x": [1, 0, 1]}
+    table = {"x": pd.Series([1, 0, 1]).astype(dtype), "y": [0.5, 1, 2]}
+    assert inputs_of(table)["x"] == [1, 0, 1]
+    assert inputs_of(table, vectors={"v": "*"}) == {"v": [[1, 0.5], [0, 1], [1, 2]]}
 
 
 @pytest.mark.parametrize("dtype", ["object", "boolean"])
