@@ -14,6 +14,8 @@ from compose.primitives.spec import Primitive
 
 Result = TypeVar("Result")
 
+_SHARED_VALUES = 2**23  # intermediate values held at once: 64 MB
+
 
 @dataclass(frozen=True, slots=True)
 class Input:
@@ -130,6 +132,23 @@ def evaluate(
         return (values == node.level if isinstance(node, Level) else values).astype(dtype, copy=False)
 
     return fold(expression, visit, seen)
+
+
+def evaluate_all(expressions: Sequence[Expression], inputs: Mapping[str, Array], rows: int) -> Array:
+    """float64 (expressions, rows) of scalars. Rows go in slices, so that shared vectors fit in memory."""
+    found = nodes(*expressions) if any(values.ndim == 2 for values in inputs.values()) else []
+    width = max([1, *(inputs[node.name][:1].size for node in found if isinstance(node, Input))])
+    vectors = sum(isinstance(node, Apply) and node.primitive.result.shape == "vector" for node in found)
+    step = max(_SHARED_VALUES // (vectors * width + 2 * len(expressions) + 1), 16)
+    result = np.empty((len(expressions), rows))
+    for start in range(0, rows, step):
+        part = (
+            {name: values[start : start + step] for name, values in inputs.items()} if step < rows else inputs
+        )
+        seen: dict[Expression, Array] = {}
+        for line, expression in zip(result, expressions, strict=True):
+            line[start : start + step] = evaluate(expression, part, seen)
+    return result
 
 
 def constants(expression: Expression) -> list[tuple[Apply, int]]:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks.tasks import formula_size
 from compose import ComposeError
-from compose.primitives.expression import constants, evaluate, with_constants
+from compose.primitives.expression import constants, evaluate, evaluate_all, with_constants
 from compose.primitives.formula import MAX_CHARACTERS, MAX_NESTING, parse, to_text
 from compose.primitives.probe import quietly
 
@@ -55,6 +55,14 @@ def test_precedence_is_pythons(text, read, table):
     assert to_text(read(text)) == text
     with quietly():
         assert np.array_equal(evaluate(read(text), inputs), eval(text, {}, inputs))
+
+
+def test_many_expressions_in_slices_of_rows_give_the_same_values(build, table, monkeypatch):
+    model = build("log(a)", "std(diff(curve))*b", "at(diff(curve), 1)", "ward == 'north'")
+    expressions, inputs = model.programs[0].expressions, model.inputs(table)
+    monkeypatch.setattr("compose.primitives.expression._SHARED_VALUES", 1)
+    expected = [evaluate(expression, inputs) for expression in expressions]
+    np.testing.assert_allclose(evaluate_all(expressions, inputs, len(table)), expected, rtol=1e-12)
 
 
 def test_comparisons_add_as_numbers(read):
