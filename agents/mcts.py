@@ -23,6 +23,7 @@ class Node:
     value: float = -inf  # of this state
     best: float = -inf  # the best value in this subtree: we want one answer, not a good average
     visits: int = 0
+    hope: float = -inf
     exhausted: bool = False
     children: list[Node] = field(default_factory=list)
     moves: Moves | None = None
@@ -62,6 +63,7 @@ class MCTS:
     widening: float = 0.55
     root_widening: float = 0.75
     after_keep: float = 0.15
+    thrift: float = 0.0
 
     def play(self, game: Game, rng: np.random.Generator) -> Node:
         """Search until the budget is spent, and return the tree."""
@@ -92,6 +94,7 @@ class MCTS:
             for node in path:
                 node.visits += 1
                 node.best = max(node.best, leaf.best)
+                node.hope = max(node.hope, leaf.hope)
             if leader is root or leaf.value > leader.value:
                 leader = leaf
         for node in grown:  # the tree outlives the game, and must not hold its arrays
@@ -115,7 +118,7 @@ class MCTS:
                 node.exhausted = True
                 break
             scale = bonus * sqrt(log(node.visits))
-            node = max(open_children, key=lambda child: child.best + scale / sqrt(child.visits))
+            node = max(open_children, key=lambda child: child.hope + scale / sqrt(child.visits))
             path.append(node)
         return path
 
@@ -127,7 +130,15 @@ class MCTS:
             if moves.charges[index] < charges.get(moves.keys[index], inf) - 1e-6:
                 charges[moves.keys[index]] = moves.charges[index]
                 move, value = moves[index], base + float(moves.scores[index])
-                node.children.append(Node(game.play(node.state, move), move, value, value))
+                node.children.append(
+                    Node(
+                        game.play(node.state, move),
+                        move,
+                        value,
+                        value,
+                        hope=value - self.thrift * game.full_score * moves.charges[index],
+                    )
+                )
                 return node.children[-1]
         return None
 
@@ -135,5 +146,7 @@ class MCTS:
         moves = node.moves = game.moves(node.state, 192 if wide else 32)
         if len(moves):
             node.best = max(node.best, base + float(moves.scores[0]))
-            priors = moves.scores if self.guide is None else self.guide(moves.features)
+            hopes = moves.scores - self.thrift * game.full_score * moves.charges
+            node.hope = max(node.hope, base + hopes.max())
+            priors = hopes if self.guide is None else self.guide(moves.features)
             node.untried = (-priors).argsort(kind="stable")[::-1].tolist()

@@ -182,7 +182,16 @@ class Model:
 
     def select(self, size: int) -> Model:
         """The model that uses each frontier's longest program of at most `size` nodes."""
-        return replace(self, programs=tuple(frontier.within(size) for frontier in self.frontiers))
+        programs = tuple(frontier.within(size) for frontier in self.frontiers)
+        return (
+            self
+            if programs == self.programs
+            else replace(self, programs=programs, facts=self.lasting_facts())
+        )
+
+    def lasting_facts(self, names: Sequence[str] = ("columns", "support", "luck")) -> dict[str, Any]:
+        """The facts that still hold for another program. Scores do not."""
+        return {name: self.facts[name] for name in names if name in self.facts}
 
     def to_json(self) -> str:
         from compose.model_file import dump

@@ -15,18 +15,22 @@ import numpy as np
 
 from compose.agents.base import Agent
 from compose.envs.board import Board
-from compose.envs.finalists import Finalist, core, judge, pruned
+from compose.envs.finalists import Finalist, core, judge, pruned, varied
 from compose.envs.game import Game
 from compose.envs.objectives import LogLoss
 from compose.envs.pool import Pool
 from compose.envs.stock import Stock, stock_up
-from compose.primitives.expression import Expression
+from compose.primitives.expression import Expression, is_flag
 from compose.primitives.probe import quietly
 
-ROUNDS = 5
-_ROUND_BUDGET = 700_000  # candidates, at effort 1
+ROUNDS = 6
+_PROGRESS = 2.0  # nats; a round that improves the best term by less is idle
+_ROUND_BUDGET = 600_000  # candidates, at effort 1
 _FINALISTS = 10
 _SEEDS = 24
+PAT = 2
+FOCUS = lambda n: 0
+MUT = 0
 
 
 @dataclass
@@ -90,7 +94,15 @@ def play_game(
 ) -> Findings:  # fmt: skip
     """One task: an agent plays, and its best terms are scored exactly."""
     rng = np.random.default_rng(seed)
-    game = Game(board, rng, budget, seeds, stock, halted=clock)
+    game = Game(
+        board,
+        rng,
+        budget,
+        seeds,
+        stock,
+        halted=clock,
+        focus=seeds[0] if FOCUS(seed[-2]) and seeds and not is_flag(seeds[0]) else None,
+    )
     tree, objective = None, board.objective
     try:
         tree = agent.play(game, rng)
@@ -105,8 +117,11 @@ def play_game(
             )
             for term in [term for term in leading if term not in known][:_FINALISTS]:
                 found.finalists[term] = judge(board, term, objective)
+            top = found.ranked and found.ranked[0]
             for finalist in found.ranked[:2]:
                 shorter = pruned(board, finalist, objective)
+                if MUT and finalist is top and finalist.term_gain > 0.4 * objective.full_score:
+                    shorter = pruned(board, varied(board, shorter, objective), objective)
                 found.finalists[shorter.term] = shorter
     return found
 
@@ -121,6 +136,7 @@ def explore(
     rounds = max(1, round(ROUNDS * min(effort, effort**0.25)))
     games = 2 ** int(np.clip(np.log2(effort * ROUNDS / rounds) / 2 + 0.5, 0, 6))
     budget = _ROUND_BUDGET * ROUNDS * effort / (rounds * games)
+    idle, patience = 0, PAT
     for number in range(rounds):
         small = [entry.expression for entry in found.pool.best(_SEEDS, each=4)]
         seeds = list(dict.fromkeys([*(finalist.term for finalist in found.ranked[:6]), *small]))
@@ -128,10 +144,12 @@ def explore(
             (board, stock, agent, seeds, list(found.finalists), budget, [*seed, number, game], clock)
             for game in range(games)
         ]
+        before = found.worth
         for result in _run(tasks, n_jobs):
             found.absorb(result)
+        idle = 0 if found.worth > before + _PROGRESS else idle + 1
         progress((number + 1) / rounds)
-        if clock():
+        if clock() or idle >= patience:
             break
     return found
 

@@ -119,7 +119,7 @@ def refit(model: Model, formula: str, table: Any, labels: Any) -> Model:
         model,
         programs=tuple(point.program for point in points),
         frontiers=tuple(frontiers),
-        facts={"columns": model.facts.get("columns")},
+        facts=model.lasting_facts(("columns",)),
     )
 
 
@@ -196,7 +196,9 @@ def _schema(frame: pd.DataFrame, settings: Settings, library: Library) -> tuple[
     vectors = vector_columns(names, settings.vectors)
     facts = {match_name(name, [*vectors, *names]): fact for name, fact in (settings.columns or {}).items()}
     codes = [
-        n for n, fact in facts.items() if (fact if isinstance(fact, Mapping) else vars(fact)).get("category")
+        n
+        for n, fact in facts.items()
+        if (fact.get("category") if isinstance(fact, Mapping) else getattr(fact, "category", False))
     ]
     left_out = screen(frame, [*facts, *(column for members in vectors.values() for column in members)], codes)
     kept = frame.drop(columns=list(left_out)) if left_out else frame
@@ -244,7 +246,7 @@ def _verdicts(model: Model, rules: Rules, searches: list[Findings]) -> dict[str,
         return {}
     kept = users([expression for program in model.programs for expression in program.expressions])
     entries = [entry.expression for found in searches for entry in found.pool.best(500)]
-    tried = users([*entries, *(expression for found in searches for expression in found.pool.basics)])
+    tried = users([*(expression for found in searches for expression in found.pool.basics), *entries])
     verdicts = {}
     for name in names:
         if name in kept:
@@ -252,7 +254,7 @@ def _verdicts(model: Model, rules: Rules, searches: list[Findings]) -> dict[str,
         elif name in rules.unusable:
             verdicts[name] = f"dropped: {rules.unusable[name]}"
         elif name in tried:
-            verdicts[name] = f"dropped: its best use, {to_text(tried[name])}, adds too little for its length"
+            verdicts[name] = f"dropped: it adds too little for its length, as in {to_text(tried[name])}"
         else:
             verdicts[name] = (
                 "dropped: wherever it applies, it was undefined, constant or no better than its operands"

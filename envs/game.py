@@ -12,7 +12,7 @@ import numpy as np
 from compose.envs.blocks import Block, Group
 from compose.envs.board import Board
 from compose.envs.extend import Extender
-from compose.envs.finalists import judge
+from compose.envs.finalists import judge, threshold
 from compose.envs.moves import Move, Moves, survey
 from compose.envs.objectives import LogLoss, Objective, assess
 from compose.envs.pool import Entry, Pool
@@ -41,6 +41,7 @@ class Game:
         budget: How many candidates may be scored before `spent` turns true.
         seeds: Good earlier expressions, to start from and to use as operands.
         halted: Asked with the budget: a deadline or an interruption.
+        focus: A term whose best threshold marks the rows that matter most in nominating candidates.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Game:
         stock: Stock | None = None,
         max_moves: int = 12,
         halted: Callable[[], bool] = bool,
+        focus: Expression | None = None,
     ) -> None:
         self.board, self.budget, self.halted = board, budget, halted
         self.stock = stock or stock_up(board)
@@ -64,6 +66,12 @@ class Game:
         chained = not board.objective.composes_freely and len(self.stock.inputs) == 1
         self.initial = State((), self.stock.inputs[0] if chained else None, max_moves)
         self._objectives: dict[tuple[Expression, ...], Objective] = {(): board.objective}
+        if focus is not None and isinstance(board.objective, LogLoss):
+            with quietly():
+                values = board.exact([focus])[0]
+                self._objectives[()] = board.objective.focused(
+                    values - threshold(values, board.problem), board.problem
+                )
         self._promises: dict[tuple[tuple[Expression, ...], Expression], float] = {}
 
     @property

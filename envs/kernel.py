@@ -89,17 +89,20 @@ def shortlist(
         score = max(gains[i, VALUE], gains[i, LOG], gains[i, SIGN]) - rate * charges[i]
         if score > scores[worst]:
             scores[worst] = score
-            for view in range(VIEWS):
-                notes[worst, view] = gains[i, view]
-            notes[worst, VIEWS] = charges[i]
             notes[worst, VIEWS + 1] = first_id + i
-            for j in range(block.shape[1]):
-                rows[worst, j] = block[i, j]
             lowest = score
             empty = worst + 1 < stop and scores[worst + 1] == -np.inf  # slots fill from the left
             for slot in range(worst + 1 if empty else start, worst + 2 if empty else stop):
                 if scores[slot] < lowest:
                     worst, lowest = slot, scores[slot]
+    for slot in range(start, stop):
+        if scores[slot] > -np.inf and notes[slot, VIEWS + 1] >= first_id:
+            i = int(notes[slot, VIEWS + 1]) - first_id
+            for view in range(VIEWS):
+                notes[slot, view] = gains[i, view]
+            notes[slot, VIEWS] = charges[i]
+            for j in range(block.shape[1]):
+                rows[slot, j] = block[i, j]
 
 
 @compiled

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from copy import copy
 from functools import lru_cache
+from math import log
 from typing import Protocol
 
 import numpy as np
@@ -11,9 +13,9 @@ from compose.envs import kernel
 from compose.envs.kernel import VALUE, VIEWS
 from compose.envs.logistic import fit_logistic, probability
 from compose.envs.problem import Problem
-from compose.envs.rules import EXPERT_CHARGE
 from compose.primitives.kinds import Array
 
+SHARP, CLIP, FLOOR = 4, 8, 0.003
 _RIDGE = 0.02  # on standardised terms: just enough to keep a perfect rule's weight finite
 
 
@@ -59,6 +61,27 @@ class LogLoss:
         self._totals = self._table.sum(axis=0)
         self.residual, self.curvature = residual.astype(np.float32), curvature.astype(np.float32)
 
+    def focused(self, margin: Array, problem: Problem) -> LogLoss:
+        """The same objective, but nominating by the rows near a rule's boundary, where `margin` is 0.
+
+        Over all rows a near miss and the true rule correlate about equally with the labels. This is the
+        loss to second order around the rule instead.
+        """
+        log_odds = (margin * (SHARP / (np.median(np.abs(margin)) + 1e-300))).clip(-CLIP, CLIP)
+        log_odds *= np.sign(self.residual @ log_odds)
+        p = probability(log_odds)
+        curvature = problem.weight * (p * (1 - p) + FLOOR)
+        centred = log_odds - curvature @ log_odds / curvature.sum()
+        residual = curvature * centred + problem.weight * (problem.target - p) * np.minimum(
+            1, 12 * p * (1 - p) + 0.2
+        )
+        curvature /= curvature.sum()
+        residual -= residual.sum() * curvature
+        residual *= np.sqrt(0.5 * self.full_score * (curvature @ centred**2)) / abs(residual @ centred)
+        focused = copy(self)
+        focused.residual, focused.curvature = residual.astype(np.float32), curvature.astype(np.float32)
+        return focused
+
     def nominate(self, block: Array, gains: Array) -> None:
         kernel.block_gains(block, self.residual, self.curvature, gains)
 
@@ -71,10 +94,10 @@ class LogLoss:
 
 
 class Accuracy:
-    """The share of rows whose output equals their label, -1 or +1, less 0.1 for each move."""
+    """The share of rows whose output equals their label, -1 or +1, less 0.1 a move of Table 1."""
 
     composes_freely = False
-    charge_rate = 0.1 / EXPERT_CHARGE
+    charge_rate = 0.1 / log(19)  # a move is charged the log of the library's size
     full_score = 1.0
 
     def __init__(self, problem: Problem, kept: Array) -> None:

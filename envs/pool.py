@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import NamedTuple
 
 from compose.envs.moves import Moves
 from compose.primitives.expression import Expression
 
 MAX_TERM_SIZE = 36
-_SHELF = 24  # terms kept for each band of charge, so that long terms never crowd out short ones
+_OFFERED = 8  # of each list of moves
+_SHELF = 10  # terms kept for each band of charge, so that long terms never crowd out short ones
 _BAND = 4.0
 
 
@@ -27,7 +29,7 @@ class Pool:
     def offer(self, moves: Moves, kept: int = 0, distinct: bool = True) -> None:
         """Take what is good enough. Scores only compare among states with equally many `kept` terms."""
         listed = zip(moves.scores.tolist(), moves.charges.tolist(), moves.orders, moves.vectors, strict=True)
-        for index, (score, charge, key, vector) in enumerate(listed):
+        for index, (score, charge, key, vector) in enumerate(islice(listed, _OFFERED)):
             band = (kept, int(charge / _BAND))
             if not vector and score > self._floors.get(band, -1e300):
                 twin = self._shelves.get(band, {}).get(key) if distinct else None

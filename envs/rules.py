@@ -18,11 +18,9 @@ from compose.primitives.units import UnitClash, parse_unit, result_unit
 
 # Charges are in nats: about the log of the number of alternatives that the search had at that node.
 OPERATOR_CHARGE = 1.7
-EXPERT_CHARGE = 0.7
 CONSTANT_CHARGE = 2.5
-PARAMETER_CHARGE = 1.2
 HINT_CHARGE = 0.5
-THRESHOLD_CHARGE = 2.0  # for turning a term into a yes-or-no rule
+THRESHOLD_CHARGE = 3.5  # for turning a term into a yes-or-no rule
 
 CONSTANT = Kind()  # a constant takes whatever unit it needs
 FLAG = Kind("flag", unit=())
@@ -44,12 +42,30 @@ class Rules:
         self._kinds: dict[Expression, Kind] = {}
         self._charges: dict[Expression, float] = {}
         self._settings = {spec: _grid(spec) for spec in self.primitives}
+        free = [
+            spec for spec in self.primitives if not spec.general and not all(s.column for s in spec.operands)
+        ]
+        # Neighbouring parameter values give much the same term, so they count for less than their number.
+        self._move_charges = {
+            spec.name: log(max(len(free) * (spec in free), 2)) + 0.7 * log(len(self._settings[spec]))
+            for spec in self.primitives
+            if not spec.general
+        }
         for hint in self.hints:
             for node in nodes(hint):
                 if isinstance(node, Apply):
                     self._charges[node] = HINT_CHARGE if node == hint else self.column_charge
+        tags = {None, *(field.tag for field in schema.fields), *(spec.result.tag for spec in self.primitives)}
         for spec in self.primitives:
             self._check_on_vectors(spec, built_in=spec.name in library.origins)
+            for tag in (slot.tag for slot in spec.operands if slot.tag not in tags):
+                self.unusable[spec.name] = f"no input has the type {tag!r} (see Column(type=))"
+        for origin in dict.fromkeys(library.origins.values()):
+            own = [n for n, o in library.origins.items() if o == origin and not library.primitives[n].general]
+            if own and all(name in self.unusable for name in own):
+                raise ComposeError(
+                    f"No function of the {origin!r} library fits this table: {self.unusable[own[0]]}."
+                )
 
     def _bind(self, primitive: Primitive) -> Primitive | None:
         """The primitive with its bound arguments tied to this table's inputs."""
@@ -72,10 +88,11 @@ class Rules:
     def _check_on_vectors(self, primitive: Primitive, built_in: bool) -> None:
         """A primitive for vectors can only now be tried at the widths that matter."""
         widths = sorted({len(field.columns) for field in self.schema.fields if field.role == "vector"})
-        if built_in or all(slot.shape != "vector" for slot in primitive.operands):
+        if all(slot.shape != "vector" for slot in primitive.operands):
             return
         if not widths:
             self.unusable[primitive.name] = "it takes a Vector, and none was declared (see vectors=)"
+        if built_in or not widths:
             return
         working = [
             w
@@ -172,9 +189,7 @@ class Rules:
         return expression in self.hints or all(slot.column for slot in expression.primitive.operands)
 
     def move_charge(self, primitive: Primitive) -> float:
-        return (OPERATOR_CHARGE if primitive.general else EXPERT_CHARGE) + PARAMETER_CHARGE * len(
-            primitive.parameters
-        )
+        return self._move_charges.get(primitive.name, OPERATOR_CHARGE)
 
     def charge(self, expression: Expression) -> float:
         """The gain that the best of all expressions like this one would reach by luck."""

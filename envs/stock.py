@@ -24,7 +24,7 @@ from compose.primitives.probe import quietly
 _LEVELS = 40  # the commonest categories of one column
 _LEADING = 48  # the best inputs and reductions are reshaped
 _PAIRED = 32  # and the best of those combined in pairs
-_RESHAPED, _PAIRS, _BENT, _REDUCTIONS = 560, 360, 32, 300  # how many of each are stocked
+_RESHAPED, _PAIRS, _BENT, _REDUCTIONS = 560, 360, 32, 1200  # how many of each are stocked
 _WEIGHED_PAIRS = 200
 _TRANSFORMS = 24  # vectors made from the input vectors
 
@@ -57,7 +57,7 @@ def stock_up(board: Board) -> Stock:
         stock.starts = [
             *board.blocks(stock.inputs, 0, Group.COLUMN),
             *board.blocks([*stock.centred, *stock.flags, *stock.reshaped[:120]], 1, Group.RESHAPE),
-            *board.blocks([*stock.reductions, *stock.pairs, *stock.bent], 2, Group.COMPOSED),
+            *board.blocks([*stock.reductions[:300], *stock.pairs, *stock.bent], 2, Group.COMPOSED),
         ]
     return stock
 
@@ -115,7 +115,11 @@ def _gather(board: Board) -> Stock:
     scalars = [leaf for leaf in stock.inputs if not rules.kind(leaf).width]
     leading = scalars[:_LEADING]
     if stock.reductions:
-        leading = best(board.blocks([*leading, *stock.reductions]), _LEADING)
+        ranked = best(board.blocks(stock.reductions), len(stock.reductions))
+        stock.reductions = list(dict.fromkeys([*_stated(board), *ranked]))
+        leading = list(
+            dict.fromkeys([*board.rules.hints, *best(board.blocks([*leading, *ranked[:_LEADING]]), _LEADING)])
+        )
     numbers = [item for item in leading if not is_flag(item) and len(np.unique(board.values(item))) > 2]
     for item, values in zip(numbers, board.exact(numbers), strict=True):
         stock.centred.append(apply(SUBTRACT, item, np.median(values)))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from compose.envs.problem import Problem
 from compose.finish.terms import standardise, values_of
-from compose.primitives.expression import Expression
+from compose.primitives.expression import Apply, Expression
 from compose.primitives.kinds import Array
 
 LEVEL = 0.09
@@ -36,5 +36,8 @@ def p_value(stated: Sequence[Expression], problem: Problem, p: Array, rng: np.ra
     )
     scores[:, len(ranks) :] -= 1.5
     # The log of a mean Bayes factor: it notices one strong column as well as many weak ones.
+    scores[:, : len(stated)] += [
+        np.log(len(ranks)) * isinstance(item, Apply) for item in stated
+    ]  # the expert's own
     statistic = np.logaddexp.reduce(0.75 * scores, axis=1)
     return float((statistic >= statistic[0]).mean())

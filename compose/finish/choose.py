@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import inf
 
 import numpy as np
 
 from compose.envs.board import Board
 from compose.envs.finalists import Finalist, judge
-from compose.envs.logistic import fit_logistic, probability
+from compose.envs.logistic import Fit, fit_logistic, probability
 from compose.envs.objectives import LogLoss
 from compose.envs.pool import Pool
 from compose.envs.problem import Problem
 from compose.envs.rules import Rules
 from compose.finish import chance
-from compose.finish.average import Average, average
+from compose.finish.average import Average, Averager
+from compose.finish.prior import prior_directions
 from compose.finish.shorten import shorten
 from compose.finish.terms import Terms, tabulate
 from compose.finish.weigh import Scales, rounded
@@ -26,7 +28,9 @@ from compose.primitives.program import Program
 ROWS = 8192  # terms are chosen on at most this many rows
 _WEIGHED_VALUES = 4_000_000  # rows times terms in the fit of the weights
 _RESAMPLES = 12
-_RIDGE = 0.05
+FLOOR = 0.04
+_RIDGE = 0.1
+_LEAST_GAIN = 0.05  # nats; a term that matters less only makes the formula longer
 _BEYOND_DOUBT = 12.0  # nats of evidence that need no further test
 _NEAR_TWIN = 0.8  # correlation
 
@@ -53,38 +57,55 @@ def finish(
         terms = tabulate(pool, finalists, required, rules, problem, null)
         if not len(terms) or terms.sizes.min() > room:
             return Finished(nothing[0], [nothing])
-        long = average(terms, rules, problem, len(required), room)
-        if not long.proven and long.evidence + null.loss < _BEYOND_DOUBT:
-            stated = [item for item in pool.basics if not isinstance(item, Apply) or rules.stated(item)]
-            if chance.p_value(stated, problem, probability(null.log_odds), rng) > chance.LEVEL:
-                return Finished(nothing[0], [nothing])
-        p = probability(long.log_odds)
-        curvature = problem.weight * (p * (1 - p) + 0.02)
+        long = Averager(terms, problem, len(required), room).best(prior_directions(terms, rules, problem))
+        if not required and not _beats_chance(long, pool, rules, problem, null, rng):
+            return Finished(nothing[0], [nothing])
         # With many rows, the labels know more than a prior of limited rank lets the long program show.
         trust = min(max(problem.weight.sum() - 500, 0) / 4000, 1)
-        goals = np.vstack([long.log_odds, long.resampled(problem, _RESAMPLES, rng)]) - problem.offset
-        goals += trust * problem.weight * (problem.target - p) / curvature
-        least_gain = 0.05 + 4 * trust**2 + 0.5 * bool(long.proven[len(required) :])
-        chosen, *resampled = shorten(terms, goals, curvature, room, long.proven, least_gain)
+        chosen, *resampled = _choices(terms, long, problem, room, trust, rng)
         # A sharp rule needs finer constants than a shrunk term, and the expert's stay as typed.
-        printed = {
-            terms.expressions[index]
-            if index < len(required)
-            else rounded(terms.expressions[index], problem, 0.003 if index in long.proven else 0.02): index
-            for index in chosen
-        }
-        if whole is not problem:
+        printed = {terms.expressions[index]: index for index in chosen[: len(required)]}
+        for index in chosen[len(required) :]:
+            tolerance = 0.003 if index in long.proven else 0.02
+            printed.setdefault(rounded(terms.expressions[index], problem, tolerance), index)
+        chosen = list(printed.values())
+        if whole is problem:
+            target = (1 - trust) * probability(long.log_odds) + trust * problem.target
+        else:
             problem = whole.sample(max(_WEIGHED_VALUES // (len(chosen) + 1), ROWS), rng)
-        target = problem.target if whole.rows > ROWS else p + trust * (problem.target - p)
-        frontier = [
-            nothing,
-            *_frontier(
-                Scales(list(printed), problem), terms.signs[list(printed.values())], target, len(required)
-            ),
-        ]
-        finished = Finished(frontier[-1][0], frontier[bool(required) :])
-        _appraise(finished, terms, printed, resampled, long, curvature)
-        return finished
+            target = problem.target
+        ridges = np.where(np.isin(chosen, long.proven), 1e-5, _RIDGE)
+        points = _frontier(Scales(list(printed), problem), terms.signs[chosen], ridges, target, len(required))
+        frontier = points if required else [nothing, *points]
+        twins = np.abs(terms.values[chosen] @ terms.values.T) > _NEAR_TWIN * terms.values.shape[1]
+        shares = np.mean([twins[:, picks].any(axis=1) for picks in resampled], axis=0)
+        charges = {item: terms.charges[index] for item, index in printed.items() if index not in long.proven}
+        luck = _lucky([nothing, *points], charges, problem.weight.sum())
+        return Finished(
+            frontier[-1][0], frontier, dict(zip(printed, shares.round(2).tolist(), strict=True)), luck
+        )
+
+
+def _beats_chance(
+    long: Average, pool: Pool, rules: Rules, problem: Problem, null: Fit, rng: np.random.Generator
+) -> bool:
+    if long.evidence + null.loss > (0 if long.proven else _BEYOND_DOUBT):
+        return True
+    stated = [item for item in pool.basics if not isinstance(item, Apply) or rules.stated(item)]
+    return chance.p_value(stated, problem, probability(null.log_odds), rng) <= chance.LEVEL
+
+
+def _choices(
+    terms: Terms, long: Average, problem: Problem, room: float, trust: float, rng: np.random.Generator
+) -> list[list[int]]:
+    """The terms of the short program, then those that each resample would choose."""
+    if long.lawful:
+        return [list(long.proven)] * 2
+    p = probability(long.log_odds)
+    curvature = problem.weight * (p * (1 - p) + FLOOR)
+    goals = np.vstack([long.log_odds, long.resampled(problem, _RESAMPLES, rng)]) - problem.offset
+    goals += trust * problem.weight * (problem.target - p) / curvature
+    return shorten(terms, goals, curvature, room, long.proven, _LEAST_GAIN + 4 * trust**2)
 
 
 def _confirmed(finalists: Sequence[Finalist], board: Board) -> list[Finalist]:
@@ -93,7 +114,9 @@ def _confirmed(finalists: Sequence[Finalist], board: Board) -> list[Finalist]:
     return [judged for finalist in finalists if (judged := judge(board, finalist.term, objective))]
 
 
-def _frontier(scales: Scales, signs: Array, target: Array, required: int) -> list[tuple[Program, float]]:
+def _frontier(
+    scales: Scales, signs: Array, ridges: Array, target: Array, required: int
+) -> list[tuple[Program, float]]:
     """A program for each beginning of the chosen terms. A term that would break a direction is skipped."""
     points: list[tuple[Program, float]] = []
     places: list[int] = []
@@ -105,28 +128,20 @@ def _frontier(scales: Scales, signs: Array, target: Array, required: int) -> lis
         if place + 1 < required or (20 <= place < len(signs) - 1 and place % 5 and not signs.any()):
             places = trial
             continue
-        program, loss = scales.weigh(trial, target, _RIDGE)
+        program, loss = scales.weigh(trial, target, ridges[trial])
         if (signs[trial] * [term.weight for term in program.terms] >= 0).all():
             places = trial
             points.append((program, loss))
     return points
 
 
-def _appraise(
-    finished: Finished, terms: Terms, printed: dict[Expression, int], resampled: list[list[int]], long: Average,
-    curvature: Array,
-) -> None:  # fmt: skip
-    """Note how often resamples chose each term or a near twin, and which terms luck could explain."""
-    program = finished.program
-    if not program.terms:
-        return
-    indices = [printed[term.expression] for term in program.terms]
-    values = terms.values[indices].astype(np.float64)
-    twins = np.abs(terms.values[indices] @ terms.values.T) > _NEAR_TWIN * values.shape[1]
-    shares = np.mean([twins[:, picks].any(axis=1) for picks in resampled], axis=0)
-    finished.support = dict(zip(program.expressions, shares.round(2).tolist(), strict=True))
-    values -= (values @ curvature / curvature.sum())[:, None]
-    inverse = np.linalg.inv((values * curvature) @ values.T + 0.1 * np.eye(len(values)))
-    gains = (inverse @ (values @ (curvature * long.log_odds))) ** 2 / (2 * inverse.diagonal())
-    lucky = zip(program.expressions, indices, gains <= terms.charges[indices], strict=True)
-    finished.luck = [expression for expression, index, weak in lucky if weak and index not in long.proven]
+def _lucky(
+    frontier: list[tuple[Program, float]], charges: dict[Expression, float], rows: float
+) -> list[Expression]:
+    """The terms that gained no more than their charge when they joined the program."""
+    paid = {
+        program.expressions[-1]
+        for (_, before), (program, after) in pairwise(frontier)
+        if (before - after) * rows > charges.get(program.expressions[-1], -inf)
+    }
+    return [expression for expression in frontier[-1][0].expressions if expression in charges.keys() - paid]

@@ -7,8 +7,8 @@ import numpy as np
 from compose.finish.terms import Terms
 from compose.primitives.kinds import Array
 
-_LEAST_GAIN = 0.05  # nats; a term that matters less only makes the formula longer
 _RIDGE = 0.3
+_NOVELTY = 0.02  # the share of a term that the chosen ones must leave unexplained
 MOST_TERMS = 100
 
 
@@ -18,7 +18,7 @@ def shorten(
     curvature: Array,
     room: float,
     first: Sequence[int],
-    least_gain: float = _LEAST_GAIN,
+    least_gain: float,
 ) -> list[list[int]]:
     """Forward selection by ridge least squares, for each line of `goals` (log-odds) at once.
 
@@ -32,7 +32,9 @@ def shorten(
     fits = (goals * root).astype(np.float32) @ values.T
     whole = np.einsum("tn,tn->t", values, values)
     norms = np.tile(whole + _RIDGE, (len(goals), 1))
-    floors = 2e-3 * whole + 1.5 * _RIDGE * (whole > 10 * _RIDGE)
+    floors = _NOVELTY * whole + 1.5 * _RIDGE * (whole > 10 * _RIDGE)
+    eligible = terms.simple.copy()
+    eligible[list(first)] = True
     rooms = np.full(len(goals), float(room))
     steps = int(min(MOST_TERMS, room // sizes.min(), len(terms)))
     factors = np.zeros((len(goals), steps, len(terms)), np.float32)  # a Cholesky factor, grown a line a step
@@ -40,7 +42,11 @@ def shorten(
     for step in range(steps):
         gains = fits * fits / (2 * np.maximum(norms, 1e-6))
         gains *= (
-            (sizes <= rooms[:, None]) & (norms > floors) & (gains > least_gain) & (fits * terms.signs >= 0)
+            (sizes <= rooms[:, None])
+            & (norms > floors)
+            & (gains > least_gain)
+            & (fits * terms.signs >= 0)
+            & eligible
         )
         best = (gains / sizes).argmax(axis=1)
         active = gains[lines, best] > 0

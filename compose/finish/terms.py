@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from compose.envs.finalists import Finalist
+from compose.envs.finalists import Finalist, core
 from compose.envs.logistic import Fit, probability
 from compose.envs.pool import Pool
 from compose.envs.problem import Problem
@@ -33,10 +33,9 @@ class Terms:
     charges: Array
     signs: Array  # the sign that a stated direction demands of the weight, or 0
     simple: Array  # True for the terms that a game can start with
-    contenders: Array  # True for those that may earn a wide prior
+    composed: Array  # True for those that the games found, and the hints
     gains: Array  # on its own, to second order
     worth: Array  # on its own, exactly and less its charge; -inf unless it was a finalist
-    null_loss: float
 
     def __len__(self) -> int:
         return len(self.expressions)
@@ -92,7 +91,7 @@ def tabulate(
     found = [
         entry.expression for kind in (False, True) for entry in pool.best(_FOUND, each=8, corrections=kind)
     ]
-    offered = dict.fromkeys([*pool.basics, *worth, *found])
+    offered = dict.fromkeys([*pool.basics, *worth, *map(core, found)])
     listed = [*required, *sorted(offered, key=lambda expression: expression.size)]
     values, usable = np.empty((len(listed), problem.rows), np.float32), np.empty(len(listed), bool)
     signatures: list[float] = []
@@ -128,7 +127,7 @@ def tabulate(
     hinted = np.array([expression in rules.hints for expression in expressions], bool)
     return Terms(
         expressions, values, np.array([item.size + TERM_OVERHEAD for item in expressions], np.float32), charged,
-        signs[kept], simple, ~simple | hinted | (worths > -np.inf), gains, worths, null.loss,
+        signs[kept], simple, ~simple | hinted, gains, worths,
     )  # fmt: skip
 
 

@@ -73,7 +73,7 @@ class Scales:
         self.means, self.deviations = standardise(self.values, problem.weight)
         self._start = np.zeros(len(expressions) + 1)  # the last fit, to start the next from
 
-    def weigh(self, chosen: list[int], target: Array, ridge: float) -> tuple[Program, float]:
+    def weigh(self, chosen: list[int], target: Array, ridge: float | Array) -> tuple[Program, float]:
         """Fit the chosen terms to `target`, and round. Returns the program and its mean loss on the labels."""
         values, deviations = self.values[chosen], self.deviations[chosen]
         places = [0, *(index + 1 for index in chosen)]
