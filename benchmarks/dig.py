@@ -158,7 +158,7 @@ def disguised(seed: int) -> pd.DataFrame:
 def statement(options: argparse.Namespace) -> Part:
     """How often "95% are found" is false. The test holds for any learner, so a quick one is used."""
     suites = {
-        "the ten sites": ((seed, frame, 40) for _, seed, frame in ten_sites(options, seeds=20)),
+        "the ten sites": ((seed, frame, 40) for _, seed, frame in ten_sites(options, seeds=10)),
         "disguised targets": ((seed, disguised(seed), 200) for seed in range(4 if options.quick else 200)),
     }
     figures, checks = {}, []

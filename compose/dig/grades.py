@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from compose.dig.equations import Array, logit
+from compose.dig.equations import Amount, Array, logit
 from compose.dig.state import State
 from compose.dig.wording import some
 from compose.model import Model
@@ -26,7 +26,6 @@ from compose.tables.spelling import GAPS
 
 SCALES = ("probability", "percent", "score", "rank")
 _TOP = {"probability": 1, "percent": 100}
-_CERTAINTY = 0.02  # no expert is believed beyond this distance from 0 or 1
 _LADDERS = (
     "none|very low|low|medium|moderate|high|very high",
     "very unlikely|unlikely|possible|unsure|likely|probable|very likely|certain",
@@ -74,9 +73,11 @@ class Assessment:
         texts = {plain(text) for text in read_categories(frame[name], ())} - {""}
         if not texts - GAPS:
             raise ComposeError(f"Column {name!r} holds no grades.")
-        if sum(bool(re.match(r"[-+.]?\d", text)) for text in texts) < len(texts) / 2:
-            words = [plain(word) for word in self.words] or _ladder(name, texts)
-            return stored | {"scale": "words", "words": words}
+        words = [plain(word) for word in self.words]
+        numeric = sum(bool(re.match(r"[-+.]?\d", text)) for text in texts) >= len(texts) / 2
+        if not numeric or texts - GAPS <= set(words):
+            lower = self.lower_is_likelier and not words
+            return stored | {"scale": "words", "words": words or _ladder(name, texts), "lower": lower}
         if self.scale is None and all(text.endswith("%") for text in texts - GAPS):
             return stored | {"scale": "percent"}
         return stored | {"scale": self.scale or _scale(name, _numbers(frame[name]), self.lower_is_likelier)}
@@ -165,15 +166,21 @@ def normal_scores(values: pd.DataFrame) -> Array:
     return ndtri(values.rank().to_numpy() / (values.count().to_numpy() + 1))
 
 
+def believed(probability: Amount) -> Array:
+    """A stated probability in log-odds. Experts are not safe past 0.02 or 0.98, where it counts for less."""
+    stated, moderate = logit(probability, 1e-4), logit(probability, 0.02)
+    return moderate + 0.15 * (stated - moderate)
+
+
 def log_odds(state: State) -> Array:
     """(anomalies, assessments): what each grade says before any hole is dug."""
     columns = np.empty_like(state.grades)
     for index, assessment in enumerate(state.layout["assessments"]):
         grades, sign = state.grades[:, index], -1 if assessment["lower"] else 1
         if assessment["scale"] in _TOP:
-            columns[:, index] = sign * logit(grades / _TOP[assessment["scale"]], _CERTAINTY)
-        else:  # a first guess, which calls the top tenth likely targets; the digs correct it
-            columns[:, index] = 1.2 * sign * normal_scores(pd.DataFrame(grades))[:, 0] - 1.5
+            columns[:, index] = sign * believed(grades / _TOP[assessment["scale"]])
+        else:  # a first guess, that about one in seven is a target; the digs correct it
+            columns[:, index] = 1.2 * sign * normal_scores(pd.DataFrame(grades))[:, 0] - 2.2
     columns[state.reviewed] = columns[state.reviewed, :1]
     return columns
 

@@ -94,7 +94,7 @@ def extremes(state: State, each: int = 3) -> tuple[list[tuple[str, str]], list[t
     return top, bottom
 
 
-def inconsistent(state: State, embedding: Array, most: int) -> pd.DataFrame:
+def inconsistent(state: State, embedding: resemblance.Embedding, most: int) -> pd.DataFrame:
     """Grades far from those that the expert gave to anomalies that measure, and so score, alike."""
     given = grades.combine(grades.log_odds(state))
     score = np.full(len(given), np.nan)

@@ -9,17 +9,20 @@ import pandas as pd
 
 from compose.dig import grades, resemblance
 from compose.dig.equations import Array, expit, logit
-from compose.dig.learner import Learner, Lesson, Opinion, resolve
+from compose.dig.learner import Learner, Lesson, Opinion
 from compose.dig.ranking import NO_LEARNER, OPINIONS, Ranking
 from compose.dig.state import EMPTY, TARGET, State
 from compose.model import Model
-from compose.primitives.library import Library
 
-MOST_ROWS = 2000  # of holes dug, and of graded anomalies, in one lesson
+_MOST_ROWS = 2000  # of holes dug, and of graded anomalies, in one lesson
 _CONFIDENT = float(logit(0.8))  # a grade this far from the threshold, in log-odds, is confident
-SOFT_ROWS, SOFT_WEIGHT, FADE = 200, 200.0, 20
-TRUST = np.array([0.0, 0.4, 0.6])
-LEEWAY = np.array([0.1, 0.1, 0.1])
+_SOFT_ROWS = 200  # soft labels in a lesson; at first each counts as one row
+_HALVED_AFTER = 100  # holes dug, by when the soft labels have lost half their weight
+# The blend's first weights for the OPINIONS, and its prior deviations: more trust in the grade, in the
+# program at the cost of the similar holes, and in both.
+_TRUST = np.array([0.0, 0.35, 0.65])
+_LEEWAY = np.array([[0.1, 0, 0], [0, 0.2, -0.2], [0, 0.04, 0.04]])
+_LEVEL_LEEWAY, _PIVOT = 0.25, -2.0  # a change of weights leaves log-odds near the pivot as they are
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Measurements:
     seed: int
 
     @cached_property
-    def embedding(self) -> Array:
+    def embedding(self) -> resemblance.Embedding:
         return resemblance.embed(self.features, self.seed)
 
 
@@ -44,7 +47,7 @@ class Evidence:
         self.rng = np.random.default_rng([state.layout["seed"], len(state.results)])
         self.truth = state.having(TARGET).astype(float)
         known = state.having(EMPTY, TARGET)
-        self.margin = self.grade - logit(rules.threshold)
+        self.margin = self.grade - grades.believed(rules.threshold)
         guessed = np.where(np.abs(self.margin) >= _CONFIDENT, rules.confident_weight, rules.unsure_weight)
         self.weight = np.where(known, rules.truth_weight, guessed * np.isfinite(self.grade))
         self.weight *= np.where(state.flags["suspect"], rules.suspect_weight, 1) * ~state.flags["unreadable"]
@@ -80,8 +83,8 @@ def paper(state: State, measurements: Measurements, learner: Learner) -> Ranking
     """Thresholded grades stand in for truth, with three classes of weight. The learner's word is final."""
     evidence = Evidence(state)
     lesson = joined(
-        evidence.sample(evidence.dug, evidence.truth, MOST_ROWS),
-        evidence.sample(evidence.undug, (evidence.margin >= 0).astype(float), MOST_ROWS),
+        evidence.sample(evidence.dug, evidence.truth, _MOST_ROWS),
+        evidence.sample(evidence.undug, (evidence.margin >= 0).astype(float), _MOST_ROWS),
     )
     opinion = evidence.teach(learner, measurements.features, lesson)
     log_odds = np.nan_to_num(opinion.log_odds).clip(-20, 20)
@@ -100,10 +103,11 @@ def default(state: State, measurements: Measurements, learner: Learner) -> Ranki
         evidence.truth[dug],
         evidence.weight[dug],
     )
-    soft = evidence.sample(evidence.undug, expit(np.nan_to_num(evidence.grade)), SOFT_ROWS)
-    total = SOFT_WEIGHT * FADE / (FADE + len(dug))
+    # The soft labels are the grades as the digs have corrected them, so a bad expert stops misleading.
+    soft = evidence.sample(evidence.undug, expit(similar), _SOFT_ROWS)
+    total = len(soft.rows) * _HALVED_AFTER / (_HALVED_AFTER + len(dug))
     soft = soft._replace(weight=soft.weight * total / max(soft.weight.sum(), 1e-9))
-    lesson = joined(evidence.sample(dug, evidence.truth, MOST_ROWS), soft)
+    lesson = joined(evidence.sample(dug, evidence.truth, _MOST_ROWS), soft)
     opinion = evidence.teach(learner, measurements.features, lesson)
     learnt = np.nan_to_num(opinion.log_odds).clip(-7, 5)
     opinions = np.column_stack([np.where(np.isnan(evidence.grade), similar, evidence.grade), learnt, similar])
@@ -117,23 +121,21 @@ def _blend(state: State) -> tuple[float, Array]:
     past = [result for result in state.predicted() if None not in (result.opinions or [None])]
     said = np.array([result.opinions for result in past]).reshape(-1, len(OPINIONS))
     truth = np.array([result.outcome == TARGET for result in past])
-    basis = np.column_stack([np.full(len(past), 0.3), (said + 2) * LEEWAY])
-    fitted = resemblance.logistic_map(basis, truth, np.ones(len(past)), said @ TRUST)
-    return float(0.3 * fitted[0] + 2 * fitted[1:] @ LEEWAY), TRUST + fitted[1:] * LEEWAY
+    basis = np.column_stack([np.full(len(past), _LEVEL_LEEWAY), (said - _PIVOT) @ _LEEWAY.T])
+    fitted = resemblance.logistic_map(basis, truth, np.ones(len(past)), said @ _TRUST)
+    change = fitted[1:] @ _LEEWAY
+    return float(_LEVEL_LEEWAY * fitted[0] - _PIVOT * change.sum()), _TRUST + change
 
 
-def distil(state: State, measurements: Measurements, library: Library) -> Model:
+def distil(state: State, measurements: Measurements, search: Learner) -> Model:
     """One program over the measurements alone: from the truth where known, and else from the ranking."""
     evidence = Evidence(state)
     evidence.weight[evidence.undug] = state.rules.confident_weight
     lesson = joined(
-        evidence.sample(evidence.dug, evidence.truth, MOST_ROWS),
-        evidence.sample(evidence.undug, state.probability, MOST_ROWS),
+        evidence.sample(evidence.dug, evidence.truth, _MOST_ROWS),
+        evidence.sample(evidence.undug, state.probability, _MOST_ROWS),
     )
-    layout = state.layout | {"effort": max(1.0, state.layout["effort"])}
-    model = resolve("compose", layout, lambda: library)(
-        measurements.features, lesson, state.layout["seed"]
-    ).model
+    model = search(measurements.features, lesson, state.layout["seed"]).model
     assert model is not None
     return replace(model, facts={"holes dug": len(evidence.dug), "targets found": state.found})
 

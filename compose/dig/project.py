@@ -318,7 +318,7 @@ class DigProject:
 
         check_output(path, "model")
         state = self.state
-        model = distil(state, self._session.tables(state)[1], self._session.library(state))
+        model = distil(state, self._session.tables(state)[1], self._session.program_learner(state))
         if path is not None:
             model.save(path)
         return model

@@ -124,10 +124,8 @@ def by_grade(state: State, truth: Mapping[str, bool]) -> Run:
     log_odds = grades.combine(grades.log_odds(state))
     p = expit(np.where(np.isnan(log_odds), np.nanmedian(log_odds), log_odds))
     due = worth_digging(p, state.cost, state.rules.miss_cost) | state.flags["unreadable"]
-    # The grades themselves break the ties that clipping makes at the ends of a scale.
-    first = np.nan_to_num(state.grades[:, 0]) * (1 if state.layout["assessments"][0]["lower"] else -1)
     ties = np.random.default_rng(state.layout["seed"]).random(len(p))
-    return _run(state, truth, np.lexsort((ties, first, -p, ~due, ~state.flags["unreadable"])), int(due.sum()))
+    return _run(state, truth, np.lexsort((ties, -p, ~due, ~state.flags["unreadable"])), int(due.sum()))
 
 
 def blindly(state: State, truth: Mapping[str, bool]) -> Run:

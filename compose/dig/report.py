@@ -50,7 +50,7 @@ def page(name: str, state: State, table: pd.DataFrame, log: list[dict[str, Any]]
         map=place and _picture("Map of the anomalies", _map, table, place, size=(8.5, 6)),
         programs=programs(state),
         columns=list(shown.columns),
-        rows=shown.where(shown.notna(), None).map(_plain_value).to_numpy().tolist(),
+        rows=[list(map(_plain_value, row)) for row in shown.to_numpy().tolist()],
         page_size=_PAGE_SIZE,
         log=log,
         money=money,
@@ -59,7 +59,10 @@ def page(name: str, state: State, table: pd.DataFrame, log: list[dict[str, Any]]
 
 
 def _plain_value(value: Any) -> Any:
-    return value if value is None or (isinstance(value, int | float) and np.isfinite(value)) else str(value)
+    """A cell as JSON can hold it. A browser would round the longest integers."""
+    if pd.isna(value):
+        return None
+    return value if isinstance(value, int | float) and abs(value) < 2**53 else str(value)
 
 
 def _picture(

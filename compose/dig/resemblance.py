@@ -1,9 +1,11 @@
 """What the holes dug so far say about anomalies that measure alike.
 
 A Gaussian-process classifier (Nyström features, Laplace's approximation) whose prior is the grades:
-it starts from the expert and departs only on evidence. It catches the local pockets of targets that
-a short program cannot, and its errors differ from the program's, so their blend beats both.
+it starts from the expert and departs only on evidence. It catches local pockets of targets, while
+the program catches laws, such as a ratio or an expert's function, and states them.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,43 +13,65 @@ import pandas as pd
 from compose.dig.equations import Array, expit
 from compose.dig.grades import normal_scores
 
-_LANDMARKS = 128
+_LANDMARKS = 160
+_MOST_AXES, _SAMPLE = 64, 1000  # principal axes, and the rows that they are found from
 _MOST_LEVELS = 12  # of one column of categories
-_REACH = 0.7  # the kernel's length, in standard deviations for each column
-# Prior standard deviations, in log-odds.
-LOCAL, LINEAR, LEVEL, GRADE_SLOPE = 2.0, 0.7, 1.5, 0.4
-OWN_JUDGEMENT = 0.7  # the trust, at first, in the part of a grade that the measurements do not explain
+# Prior standard deviations, in log-odds: of the kernel's three parts, the level, and trust in the grades.
+_NEAR, _NEAR_WHITENED, _LINEAR, _LEVEL, _GRADE_SLOPE = 1.5, 1.3, 0.7, 0.8, 0.6
+_OWN_JUDGEMENT = 0.7  # the trust, at first, in the part of a grade that the measurements do not explain
 
 
-def embed(features: pd.DataFrame, seed: int) -> Array:
-    """(anomalies, landmarks): coordinates whose inner products are the kernel."""
+class Embedding(NamedTuple):
+    axes: Array  # (anomalies, axes): the measurements on their principal axes
+    basis: Array  # (anomalies, landmarks): coordinates whose inner products are the kernel
+
+
+def _standardised(features: pd.DataFrame) -> Array:
+    """Numbers halfway between their ranks and their values, which tames tails but keeps distances."""
     numbers = features.select_dtypes("number")
     scores = normal_scores(numbers)
-    gaps = np.isnan(scores)
-    columns = [np.nan_to_num(scores), np.unique(gaps[:, gaps.any(axis=0)], axis=1)]
+    values = numbers / numbers.abs().max()  # so that squares cannot overflow
+    values = ((values - values.mean()) / values.std()).clip(-4, 4).to_numpy()
+    gaps = pd.DataFrame(np.isnan(scores))
+    patterns = {column.to_numpy().tobytes(): column for _, column in gaps.loc[:, gaps.any()].items()}
+    columns = [np.nan_to_num((scores + values) / 2), *(gap.to_numpy()[:, None] for gap in patterns.values())]
     for _, levels in features.drop(columns=numbers.columns).items():
         common = levels.value_counts().index[:_MOST_LEVELS].to_numpy()
         columns.append(1.5 * (levels.to_numpy()[:, None] == common))
-    points = np.hstack(columns, dtype=np.float32)
-    points -= points.mean(axis=0)
-    points /= max(float(np.sqrt((points**2).sum(axis=1).mean())), 1e-9)
-
-    chosen = np.random.default_rng(seed).permutation(len(points))[:_LANDMARKS]
-    inner, squares = points @ points[chosen].T, (points**2).sum(axis=1)
-    distances = squares[:, None] + squares[chosen] - 2 * inner
-    kernel = LOCAL**2 * np.exp(distances / (-2 * _REACH**2)) + LINEAR**2 * inner
-    values, vectors = np.linalg.eigh(kernel[chosen].astype(float))
-    return kernel @ (vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3]))
+    points = np.hstack(columns)
+    return points - points.mean(axis=0)
 
 
-def explained(embedding: Array, grade: Array) -> Array:
-    """The part of each grade that the measurements account for, by kernel ridge regression."""
+def _unit(points: Array) -> Array:
+    return (points / max(np.sqrt((points**2).sum(axis=1).mean()), 1e-9)).astype(np.float32)
+
+
+def _nearness(points: Array, landmarks: Array, reach: float) -> Array:
+    squares = (points**2).sum(axis=1)
+    distances = squares[:, None] + squares[landmarks] - 2 * points @ points[landmarks].T
+    return np.exp(distances / (-2 * reach**2))
+
+
+def embed(features: pd.DataFrame, seed: int) -> Embedding:
+    points, order = _standardised(features), np.random.default_rng(seed).permutation(len(features))
+    sample, landmarks = points[order[:_SAMPLE]], order[:_LANDMARKS]
+    axes = points @ np.linalg.svd(sample, full_matrices=False)[2][:_MOST_AXES].T
+    # Whitening lets a small difference between two correlated columns count.
+    plain, whitened = _unit(axes), _unit(axes / np.sqrt(axes.var(axis=0) + 0.03))
+    kernel = _NEAR**2 * _nearness(plain, landmarks, 0.8) + _LINEAR**2 * plain @ plain[landmarks].T
+    kernel += _NEAR_WHITENED**2 * _nearness(whitened, landmarks, 1.0)
+    values, vectors = np.linalg.eigh(kernel[landmarks].astype(float))
+    return Embedding(axes, kernel @ (vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])))
+
+
+def explained(embedding: Embedding, grade: Array) -> Array:
+    """The part of each grade that the measurements account for, by ridge regression."""
     known = np.isfinite(grade)
     if not known.any():
         return np.full(len(grade), -2.0)
-    basis, level = embedding[known], grade[known].mean()
-    penalty = 20 * np.eye(basis.shape[1])
-    return level + embedding @ np.linalg.solve(basis.T @ basis + penalty, basis.T @ (grade[known] - level))
+    axes, level = embedding.axes[known], grade[known].mean()
+    slopes = np.linalg.solve(axes.T @ axes + 30 * np.eye(axes.shape[1]), axes.T @ (grade[known] - level))
+    return level + embedding.axes @ slopes
 
 
 def logistic_map(basis: Array, truth: Array, weight: Array, offset: Array) -> Array:
@@ -65,14 +89,14 @@ def logistic_map(basis: Array, truth: Array, weight: Array, offset: Array) -> Ar
 
 
 def log_odds(
-    embedding: Array, grades: Array, grade: Array, rows: Array, truth: Array, weight: Array
+    embedding: Embedding, grades: Array, grade: Array, rows: Array, truth: Array, weight: Array
 ) -> Array:
     """`grades` has each assessment's log-odds and `grade` their mean; `rows` are the holes dug."""
     smooth = explained(embedding, grade)
     own = np.nan_to_num(grade - smooth)
     # Where there are several assessments, the digs also learn which to believe.
     slopes = np.column_stack([smooth - smooth.mean(), own, np.nan_to_num(grades - grade[:, None])])
-    general = np.column_stack([np.full(len(grade), LEVEL), GRADE_SLOPE * slopes])
-    prior = smooth + OWN_JUDGEMENT * own
-    fitted = logistic_map(np.hstack([general[rows], embedding[rows]]), truth, weight, prior[rows])
-    return prior + general @ fitted[: general.shape[1]] + embedding @ fitted[general.shape[1] :]
+    general = np.column_stack([np.full(len(grade), _LEVEL), _GRADE_SLOPE * slopes])
+    prior = smooth + _OWN_JUDGEMENT * own
+    fitted = logistic_map(np.hstack([general[rows], embedding.basis[rows]]), truth, weight, prior[rows])
+    return prior + general @ fitted[: general.shape[1]] + embedding.basis @ fitted[general.shape[1] :]

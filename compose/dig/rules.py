@@ -10,7 +10,7 @@ from compose.primitives.errors import ComposeError
 
 METHODS = ("default", "paper")
 ORDERS = ("information", "uncertainty")
-EFFORT = 0.5  # of the search in each round
+EFFORT = 0.2  # of the search in each round
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class Rules:
     miss_cost: float = Costs.miss
     method: str = "default"
     order: str = "information"
-    threshold: float = 0.5  # a grade at or above this stands in for "target"
+    threshold: float = 0.25  # a grade at or above this stands in for "target"
     truth_weight: float = 1.0
-    confident_weight: float = 0.1
-    unsure_weight: float = 0.03
+    confident_weight: float = 0.4
+    unsure_weight: float = 0.15
     suspect_weight: float = 0.25  # multiplies the weight of a suspect measurement
     recall: float | None = None  # the share of targets that verification must show to be found
     confidence: float = 0.95

@@ -36,7 +36,9 @@ class Signature(TypedDict, total=False):
 def entry_for(state: State, kind: str, body: Body, signature: Signature) -> Entry:
     if unknown := set(signature) - set(Signature.__annotations__):
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    texts: dict[str, Any] = {name: str(text) for name, text in signature.items() if text}
+    texts: dict[str, Any] = {
+        name: str(text).encode(errors="replace").decode() for name, text in signature.items() if text
+    }
     return Entry(state.head + 1, kind, {part: value for part, value in body.items() if value}, **texts)
 
 
@@ -100,6 +102,14 @@ class Session:
 
         choice = state.layout["learner"] if self.chosen_learner is None else self.chosen_learner
         return resolve(choice, state.layout, lambda: self.library(state))
+
+    def program_learner(self, state: State) -> Learner:
+        """A learner that gives a program, whichever ranks the site, at no less than a plain fit's effort."""
+        from compose.dig.learner import resolve
+
+        choice = self.chosen_learner if hasattr(self.chosen_learner, "fit_soft") else "compose"
+        layout = state.layout | {"effort": max(1.0, state.layout["effort"])}
+        return resolve(choice, layout, lambda: self.library(state))
 
     def tables(self, state: State, arriving: pd.DataFrame | None = None) -> tuple[pd.DataFrame, Measurements]:
         """Every anomaly's columns. `arriving` is the state's last survey, if it is not yet in the file."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from compose.dig import verification
 from compose.dig.equations import PRIORITIES, Array, worth_digging
-from compose.dig.state import BLOCKED, OPEN, TARGET, Draw, State
+from compose.dig.state import BLOCKED, EMPTY, OPEN, TARGET, Draw, State
 from compose.dig.wording import count, some
 
 FEWEST_TARGETS = 5
 RECENT_HOLES = 60
-MOST_RECENT_TARGETS = 2
+FALL_IN_YIELD = 4
 QUIET_HOLES = 20
 
 
@@ -27,6 +27,11 @@ class Check:
 
 def above_line(state: State) -> Array:
     return worth_digging(state.probability, state.cost, state.rules.miss_cost)
+
+
+def break_even(state: State) -> float:
+    """The probability at which an average hole pays for itself."""
+    return float(state.cost.mean()) / state.rules.miss_cost
 
 
 def mandatory(state: State) -> Array:
@@ -50,7 +55,7 @@ def mandatory_dug(state: State) -> Check:
 
 def equation_4(state: State) -> Check:
     due = above_line(state) & state.having(OPEN)
-    line = f"{state.rules.dig_cost / state.rules.miss_cost:.3g}"
+    line = f"{break_even(state):.3g}"
     if not np.isnan(state.own_cost).all():
         line = "the hole's cost over the cost of a miss"
     unmet = f"{count(due.sum(), 'anomaly')} would cost more to leave than to dig (probability above {line})."
@@ -76,20 +81,22 @@ def enough_targets(state: State) -> Check:
 
 
 def low_yield(state: State) -> Check:
-    """The ground must agree with the model that the top of the list has run dry."""
-    recent = [result for result in state.predicted() if result.from_top][-RECENT_HOLES:]
-    if len(recent) < RECENT_HOLES:
+    """The ground must agree that the list has run dry: below break-even, and far below before."""
+    hits = [result.outcome == TARGET for result in state.predicted() if result.from_top]
+    if len(hits) < RECENT_HOLES:
         return Check(
-            False, f"The yield can be judged after {RECENT_HOLES} listed holes; {len(recent)} are dug."
+            False, f"The yield can be judged after {RECENT_HOLES} listed holes; {len(hits)} are dug."
         )
-    found = sum(result.outcome == TARGET for result in recent)
-    text = f"The last {RECENT_HOLES} holes from the top of the list held {count(found, 'target')}"
-    return Check(found <= MOST_RECENT_TARGETS, f"{text}; a stop allows {MOST_RECENT_TARGETS}.")
+    recent = hits[-max(RECENT_HOLES, len(hits) // 4) :]
+    overall = state.found / state.having(EMPTY, TARGET).sum()
+    allowed = int(len(recent) * min(break_even(state), overall / FALL_IN_YIELD) + 1e-9)
+    text = f"The last {len(recent):,} holes from the top of the list held {count(sum(recent), 'target')}"
+    return Check(sum(recent) <= allowed, f"{text}; a stop allows {allowed:,}.")
 
 
 def no_fresh_surprise(state: State) -> Check:
     """A target from below the line reopens the site: others like it get their chance to come up."""
-    line = state.rules.dig_cost / state.rules.miss_cost
+    line = break_even(state)
     quiet = 0
     for result in reversed(state.results.values()):
         if quiet >= QUIET_HOLES:

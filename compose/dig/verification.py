@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 from compose.dig.equations import Array
-from compose.dig.state import OPEN, Draw, State
+from compose.dig.state import OPEN, TARGET, Draw, State
 
 
 def fewest_that_refute(found: int, recall: float) -> int:
@@ -38,13 +38,9 @@ def sample_size(state: State, found: int, remainder: int) -> int:
 def standing_draw(state: State) -> Draw | None:
     """The draw, if no target has been found since and it is large enough for today's statement."""
     draw = state.draw
-    if (
-        draw
-        and draw.found == state.found
-        and len(draw.rows) >= sample_size(state, draw.found, draw.remainder)
-    ):
-        return draw
-    return None
+    if draw is None or draw.found != state.found or state.having(TARGET)[draw.rows].any():
+        return None
+    return draw if len(draw.rows) >= sample_size(state, draw.found, draw.remainder) else None
 
 
 def new_draw(state: State) -> Draw:

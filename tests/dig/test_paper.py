@@ -77,7 +77,13 @@ def test_uncertainty_starts_at_one_half(start, six):
 
 
 def test_the_learner_gets_thresholded_grades_truth_and_their_weights(start, six):
-    weights = {"truth_weight": 3, "confident_weight": 2, "unsure_weight": 1, "suspect_weight": 0.5}
+    weights = {
+        "truth_weight": 3,
+        "confident_weight": 2,
+        "unsure_weight": 1,
+        "suspect_weight": 0.5,
+        "threshold": 0.5,
+    }
     frame = six.assign(doubt=["", "", "", "", "yes", "no"])
     site = start(frame, method="paper", learner=Spy(), suspect="doubt", **weights)
 
@@ -108,5 +114,5 @@ def test_only_measurements_reach_the_learner(start, six, method):
 
 
 def test_grades_all_below_the_threshold_still_give_a_list(start, six):
-    site = start(six.assign(grade=six["grade"] / 3), method="paper")
+    site = start(six.assign(grade=six["grade"] / 5), method="paper")
     assert site.next(2)["id"].tolist() == ["000", "004"]
