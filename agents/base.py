@@ -23,19 +23,30 @@ class Policy(Protocol):
 
 AGENTS = {
     "mcts": "mcts:MCTS",
+    "guided": "saved:guided",
     "q": "tabular:QAgent",
+    "dqn": "sb3:DQNAgent",
+    "ppo": "sb3:PPOAgent",
     "random": "baselines:RandomAgent",
     "greedy": "baselines:GreedyAgent",
 }
 
 
 def make_agent(agent: str | os.PathLike[str] | Agent) -> Agent:
-    """An agent from its name, its saved file, or itself."""
+    """An agent from its name, its saved file or run folder, or itself."""
     if not isinstance(agent, str | os.PathLike):
+        if isinstance(agent, type):
+            raise ComposeError(f"Give an agent, not its class: {agent.__name__}().")
         if not callable(getattr(agent, "play", None)):
             raise ComposeError(f"An agent needs a method play(game, rng), which {agent!r} lacks.")
         return agent
-    if agent not in AGENTS:
-        raise ComposeError(f"There is no agent {str(agent)!r}. Choose from {', '.join(AGENTS)}.")
-    module, name = AGENTS[str(agent)].split(":")
-    return getattr(import_module(f"compose.agents.{module}"), name)()
+    if isinstance(agent, str) and agent in AGENTS:
+        module, name = AGENTS[agent].split(":")
+        return getattr(import_module(f"compose.agents.{module}"), name)()
+    if not os.path.exists(agent):
+        raise ComposeError(
+            f"There is no agent {str(agent)!r}. Choose from {', '.join(AGENTS)}, or a trained one's path."
+        )
+    from compose.agents.saved import SavedAgent
+
+    return SavedAgent.load(agent).agent()

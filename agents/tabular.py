@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -12,9 +12,11 @@ import gymnasium
 import numpy as np
 
 from compose.agents.episodes import DISCOUNT, Allowance, Trained, game_env
+from compose.agents.policies import CellPolicy
 from compose.envs.game import Game
 from compose.envs.gym_env import GameEnv, SlotEnv
 from compose.envs.view import EPISODE_MOVES, MOVE_FEATURES, STATE_FEATURES
+from compose.primitives.kinds import Array
 
 _STEP_WORK = 400
 _SLOTS = 48
@@ -26,8 +28,8 @@ class QTable:
 
     def __init__(self, optimism: float = 0.0) -> None:
         self.optimism = optimism
-        self.values: dict[Hashable, float] = {}
-        self.visits: Counter[Hashable] = Counter()
+        self.values: Any = {}
+        self.visits: Any = Counter()
         self._numbers: dict[Hashable, int] = {}  # hashing a state walks its expressions, so do it once
 
     def options(self, env: Any) -> tuple[list[int], Sequence[Hashable]]:
@@ -57,6 +59,26 @@ class QTable:
         return legal[int(np.argmax([self.values[key] for key in keys]))]
 
 
+class CellTable(QTable):
+    """The table behind a `CellPolicy`. A cell holds many moves on many tables, so its value is their mean."""
+
+    def __init__(self, arrays: Mapping[str, Array] | None = None) -> None:
+        self.values, self.visits = (
+            arrays[name].tolist() if arrays else [0.0] * CellPolicy.CELLS for name in ("values", "visits")
+        )
+
+    def options(self, env: Any) -> tuple[list[int], Sequence[Hashable]]:
+        legal = env.action_masks().nonzero()[0]
+        return legal.tolist(), CellPolicy.cells(env.view)[env.order[legal]].tolist()
+
+    def update(self, key: Hashable, target: float) -> None:
+        # Steps shrink more slowly than 1/n, so that early targets, made from an empty table, are forgotten.
+        self.values[key] += (target - self.values[key]) * self.visits[key] ** -0.75
+
+    def arrays(self) -> dict[str, Array]:
+        return {"values": np.array(self.values, np.float32), "visits": np.array(self.visits, np.float32)}
+
+
 def q_learn(
     env: gymnasium.Env[Any, Any],
     table: QTable,
@@ -64,7 +86,7 @@ def q_learn(
     exploration: Callable[[], float | None],
     discount: float = DISCOUNT,
 ) -> list[float]:
-    """Learn until `exploration`, asked for epsilon before each step, gives None. Returns each episode's return."""
+    """Learn until `exploration`, asked for each step's epsilon, gives None. Gives each episode's return."""
     bare, values, returns = game_env(env), table.values, []
     env.reset(seed=int(rng.integers(2**31)))
     trail: list[tuple[Sequence[Hashable], Hashable, float]] = []

@@ -152,7 +152,7 @@ class XorEnv(GameEnv):
 
 
 class SlotEnv(GameEnv):
-    """Any game. The first `slots` actions play a varied set of the best moves, shuffled; then keep and stop."""
+    """Any game. The actions are `slots` of the best moves, varied and shuffled, then keep, then stop."""
 
     view: View
 
@@ -179,6 +179,14 @@ class SlotEnv(GameEnv):
         self.game = game
         self._views: OrderedDict[State, View] = OrderedDict()
         self.state = self.start = replace(game.initial, moves_left=moves)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves the views behind: they hold closures over this game, and can be scored again."""
+        return {name: value for name, value in vars(self).items() if name not in ("view", "_views")}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, _views=OrderedDict())
+        self.state = self._state
 
     @property
     def order(self) -> Array:

@@ -1,0 +1,158 @@
+"""The DQN and PPO agents. They need the `rl` extra."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+
+from compose.agents.episodes import DISCOUNT, Allowance, Trained, game_env
+from compose.agents.networks import MaskedDQN, MaskedDQNPolicy, SlotDQNPolicy, SlotPPOPolicy, seeded
+from compose.agents.policies import NetworkPolicy, PolicyAgent
+from compose.agents.saved import Method, shipped
+from compose.envs.game import Game
+from compose.envs.gym_env import GameEnv, SlotEnv
+from compose.envs.view import EPISODE_MOVES
+from compose.primitives.kinds import Array
+
+# isort: split
+# These follow `networks`, which names the install command if they are missing.
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.callbacks import ConvertCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+Env = gymnasium.Env[Any, Any]
+Arrays = Mapping[str, Array]
+
+_COPIES = 16  # of an env, stepped together: one call of the network then serves them all
+_STEP_WORK = 1500
+_LEARNING_SHARE = 0.4  # of a game's budget
+_PRACTICE_DISCOUNT = 0.99  # a long rule pays only at its last move, and its length is charged already
+
+
+@dataclass
+class _Learner:
+    steps: int
+    method: ClassVar[Method]
+
+    def learn(self, env: Env, seed: int = 0) -> Trained:
+        """Learn from nothing in one env, for `steps` steps."""
+        with seeded(seed):
+            envs = [deepcopy(game_env(env)) for _ in range(_COPIES)]
+            slots = isinstance(envs[0], SlotEnv)
+            model = self._for_slots(_together(envs), 0.0) if slots else self._for_chains(_together(envs))
+            returns = _train(model, self.steps, seed)
+        return Trained(lambda bare: self._act(model, bare), returns)
+
+    def practise(
+        self, arrays: Arrays | None, envs: Sequence[Env], steps: int, done: float, seed: int,
+        go_on: Callable[[], bool] = lambda: True,
+    ) -> tuple[dict[str, Array], list[float]]:  # fmt: skip
+        """Improve a policy for slots, of whose training the share `done` is over. Also gives the returns."""
+        with seeded(seed):
+            model = self._for_slots(_together(envs), done)
+            networks = self._networks(model)
+            for network in networks if arrays else ():
+                network.adopt(arrays)
+            returns = _train(model, steps, seed, go_on)
+            return networks[0].arrays(), returns
+
+    def play(self, game: Game, rng: np.random.Generator) -> None:
+        """Go on training the shipped policy in this game, then play it from each start."""
+        allowance = Allowance(game, _STEP_WORK, self.steps // 10, _LEARNING_SHARE)
+        env = SlotEnv(game, max_moves=EPISODE_MOVES)
+        seed = int(rng.integers(2**31))
+        arrays, _ = self.practise(shipped(self.method).arrays, [env], 2**40, 1.0, seed, allowance.step)
+        PolicyAgent(NetworkPolicy(arrays)).play(game, rng)
+
+    def _for_chains(self, envs: DummyVecEnv) -> Any:
+        raise NotImplementedError
+
+    def _for_slots(self, envs: DummyVecEnv, done: float) -> Any:
+        raise NotImplementedError
+
+    def _networks(self, model: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def _act(self, model: Any, env: GameEnv) -> int:
+        raise NotImplementedError
+
+
+def _together(envs: Sequence[Env]) -> DummyVecEnv:
+    return DummyVecEnv([lambda env=env: Monitor(env) for env in envs])  # type: ignore[misc]
+
+
+def _train(model: Any, steps: int, seed: int, go_on: Callable[[], bool] = lambda: True) -> list[float]:
+    returns: list[float] = []
+
+    def after_step(names: dict[str, Any], _: Any) -> bool:
+        returns.extend(info["episode"]["r"] for info in names["infos"] if "episode" in info)
+        return go_on()
+
+    model.set_logger(Logger(None, []))  # the default one leaves a folder behind at every call
+    model.env.seed(seed)
+    model.learn(steps, ConvertCallback(after_step), log_interval=None)
+    return returns
+
+
+@dataclass
+class DQNAgent(_Learner):
+    """Deep Q-learning, with masks. `steps` is the length of `learn`."""
+
+    steps: int = 40_000
+    method: ClassVar[Method] = "dqn"
+
+    def _for_chains(self, envs: DummyVecEnv) -> MaskedDQN:
+        return MaskedDQN(
+            MaskedDQNPolicy, envs, learning_rate=2e-3, buffer_size=min(self.steps, 100_000),
+            learning_starts=self.steps // 4, batch_size=256, gamma=DISCOUNT, train_freq=1,
+            target_update_interval=800, exploration_fraction=0.9, device="cpu",
+        )  # fmt: skip
+
+    def _for_slots(self, envs: DummyVecEnv, done: float) -> MaskedDQN:
+        return MaskedDQN(
+            SlotDQNPolicy, envs, learning_rate=2e-3 * (1.05 - done), buffer_size=8192,
+            learning_starts=0 if done else 512, batch_size=64, gamma=_PRACTICE_DISCOUNT,
+            train_freq=max(8 // envs.num_envs, 1), target_update_interval=512,
+            exploration_initial_eps=0.5 - 0.3 * done, exploration_final_eps=0.2, exploration_fraction=1,
+            policy_kwargs={"net_arch": []}, device="cpu",
+        )  # fmt: skip
+
+    def _networks(self, model: Any) -> list[Any]:
+        return [model.q_net.q_net, model.q_net_target.q_net]
+
+    def _act(self, model: Any, env: GameEnv) -> int:
+        return int(model.predict(env.observation, deterministic=True)[0])
+
+
+@dataclass
+class PPOAgent(_Learner):
+    """Proximal policy optimisation, with masks. `steps` is the length of `learn`."""
+
+    steps: int = 50_000
+    method: ClassVar[Method] = "ppo"
+
+    def _for_chains(self, envs: DummyVecEnv) -> MaskablePPO:
+        return MaskablePPO(
+            "MlpPolicy", envs, learning_rate=2e-3, n_steps=128, batch_size=512, n_epochs=4, gamma=DISCOUNT,
+            ent_coef=0.1, device="cpu",
+        )  # fmt: skip
+
+    def _for_slots(self, envs: DummyVecEnv, done: float) -> MaskablePPO:
+        return MaskablePPO(
+            SlotPPOPolicy, envs, learning_rate=3e-3 * (1.05 - done), n_steps=64,
+            batch_size=min(128, 64 * envs.num_envs), n_epochs=3, gamma=_PRACTICE_DISCOUNT, gae_lambda=0.8,
+            ent_coef=0.02, device="cpu",
+        )  # fmt: skip
+
+    def _networks(self, model: Any) -> list[Any]:
+        return [model.policy.mlp_extractor]
+
+    def _act(self, model: Any, env: GameEnv) -> int:
+        return int(model.predict(env.observation, deterministic=True, action_masks=env.action_masks())[0])

@@ -1,0 +1,141 @@
+"""Simulated tables whose labels follow a random formula, for agents to practise on."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable
+from functools import cache
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from compose.primitives.expression import Expression, Input, apply, evaluate, input_names
+from compose.primitives.formula import parse, to_text
+from compose.primitives.kinds import Array
+from compose.primitives.library import Library
+from compose.primitives.probe import quietly
+
+_NAMES = "abcde"
+_BINARY = {"multiply": 0.33, "divide": 0.22, "subtract": 0.2, "add": 0.17, "min": 0.04, "max": 0.04}
+_UNARY = {"square": 0.35, "abs": 0.2, "sqrt": 0.15, "log": 0.15, "exp": 0.15}
+_RANGES = np.array([[-1, 1], [-1, 1], [0.5, 5], [0.5, 5], [1, 3], [0.1, 2], [1, 10]])
+_TEST_ROWS = 2000
+_HELD_OUT = 5  # one formula in so many is kept for evaluation
+
+# The benchmark's rules are never drawn, in any disguise that `fingerprint` sees through.
+_BENCHMARK_RULES = (
+    "a/b", "a*b", "a/b**2", "a*b*c", "a**2 + b**2", "a*b*c/d", "a*b - c*d", "a*exp(-b/c)",
+    "abs(a - b)/(a + b)", "log(a/b)/(c + d)", "a*b/(c - d)**2", "(a - b)**2 + (c - d)**2",
+)  # fmt: skip
+_SECRET_RULES: tuple[
+    int, ...
+] = ()  # fingerprints of the benchmark's rules that nobody tuning the search may read
+
+
+class Task(NamedTuple):
+    """Rows to learn from, and other rows to be judged on."""
+
+    name: str
+    X: pd.DataFrame
+    y: Array
+    X_test: pd.DataFrame
+    y_test: Array
+    nodes: int = 0  # of the planted formula, if there is one
+
+
+def fingerprint(formula: Callable[[list[Array]], Array], inputs: int) -> int:
+    """Equal for formulas that order positive rows alike, or in reverse, under some naming of their inputs."""
+    probe = np.random.default_rng(0).uniform(0.5, 3, (inputs, 16))
+    namings = np.array(list(permutations(range(inputs))))
+    with quietly():
+        values = formula([probe[column].ravel() for column in namings.T]).reshape(len(namings), -1)
+    orders = np.concatenate([values, -values]).argsort(axis=1, kind="stable")
+    return zlib.crc32(bytes(min(orders.tolist())))
+
+
+def fingerprint_of(rule: Expression) -> int:
+    names = input_names(rule)
+    return fingerprint(lambda columns: evaluate(rule, dict(zip(names, columns, strict=True))), len(names))
+
+
+@cache
+def _library() -> Library:
+    return Library("arithmetic")
+
+
+@cache
+def _reserved() -> frozenset[int]:
+    rules = (parse(text, _library().primitives, {}, free=True) for text in _BENCHMARK_RULES)
+    return frozenset([*map(fingerprint_of, rules), *_SECRET_RULES])
+
+
+def _grow(leaves: list[Expression], rng: np.random.Generator) -> Expression:
+    def pick(odds: dict[str, float]) -> str:
+        return str(rng.choice(list(odds), p=list(odds.values())))
+
+    primitives, node = _library().primitives, leaves[0]
+    if len(leaves) > 1:
+        cut = rng.integers(1, len(leaves))
+        node = apply(primitives[pick(_BINARY)], _grow(leaves[:cut], rng), _grow(leaves[cut:], rng))
+    return apply(primitives[pick(_UNARY)], node) if rng.random() < 0.17 else node
+
+
+def draw_rule(rng: np.random.Generator, held_out: bool = False, min_nodes: int = 3) -> Expression:
+    """A formula of two to five inputs. No formula is drawn both for training and for evaluation."""
+    while True:
+        count = rng.choice([2, 3, 4, 5], p=[0.15, 0.35, 0.4, 0.1])
+        leaves: list[Expression] = [Input(name) for name in _NAMES[:count]]
+        if count < 5 and rng.random() < 0.25:
+            leaves.append(leaves[rng.integers(count)])
+        rule = _grow([leaves[index] for index in rng.permutation(len(leaves))], rng)
+        while getattr(rule, "primitive", None) in [_library().primitives[n] for n in ("sqrt", "log", "exp")]:
+            rule = rule.arguments[0]  # type: ignore[union-attr]  # it would change no label
+        if min_nodes <= rule.size <= 12:
+            mark = fingerprint_of(rule)
+            if mark not in _reserved() and (mark % _HELD_OUT == 0) == held_out:
+                return rule
+
+
+def planted_task(rng: np.random.Generator, held_out: bool = False, min_nodes: int = 3) -> Task:
+    """A table labelled by a random rule's threshold, with unused columns and perhaps flipped labels.
+
+    Evaluation tasks have 200 rows and 10 columns. Training tasks vary in shape, balance and units,
+    and some have the soft boundary of a real table. The test labels are always clean.
+    """
+    rows, width = (200, 10) if held_out else (int(rng.choice([100, 200, 200, 300])), int(rng.integers(6, 14)))
+    share = 0.5 if held_out or rng.random() < 0.6 else rng.uniform(0.2, 0.8)
+    while True:
+        rule = draw_rule(rng, held_out, min_nodes)
+        names = sorted(input_names(rule))
+        ranges = _RANGES[rng.integers(len(_RANGES), size=1 if rng.random() < 0.5 else len(names))]
+        low, high = np.resize(ranges, (width, 2)).T
+        table = rng.uniform(low, high, (rows + _TEST_ROWS, width))
+        if (values := _values_if_sound(rule, dict(zip(names, table.T, strict=False)), share)) is not None:
+            break
+    clean = values > np.quantile(values, share)
+    labels = clean[:rows] ^ (rng.random(rows) < rng.choice([0, 0.05]))
+    if not held_out and rng.random() < 0.2:
+        ranks = values.argsort().argsort()[:rows] / len(values)
+        labels = ranks + rng.logistic(0, rng.uniform(0.05, 0.2), rows) > share
+    if not held_out and rng.random() < 0.25:
+        table = (table + rng.normal(0, 2, width) * (rng.random(width) < 0.3)) * np.exp(
+            rng.normal(0, 1, width)
+        )
+    frame = pd.DataFrame(table[:, rng.permutation(width)], columns=[f"x{index}" for index in range(width)])
+    return Task(to_text(rule), frame[:rows], 1 * labels, frame[rows:], 1 * clean[rows:], rule.size)
+
+
+def _values_if_sound(rule: Expression, columns: dict[str, Array], share: float) -> Array | None:
+    """The rule's values, unless some are undefined or an input matters so little that it is not missed."""
+    with quietly():
+        values = evaluate(rule, columns)
+        if not np.isfinite(values).all():
+            return None
+        cut = np.quantile(values, share)
+        for name, column in columns.items():
+            others = evaluate(rule, columns | {name: column[::-1]})
+            if np.mean((others > cut) != (values > cut)) < 0.1:
+                return None
+    return values
