@@ -3,15 +3,28 @@
 import inspect
 import keyword
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints, overload
+
+import numpy as np
 
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Bound, Choices, Operand, Parameter, Range, Scalar, Tag, Vector
-from compose.primitives.probe import check_declaration
+from compose.primitives.probe import check_declaration, gives_doubles
 from compose.primitives.rowwise import RowByRow
 from compose.primitives.spec import Primitive
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class AsDoubles:
+    """A function whose booleans or integers count as numbers, also when its formula is run as Python."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return np.multiply(self.function(*arguments), np.float64(1))
 
 
 @overload
@@ -45,7 +58,12 @@ def primitive(
         call = RowByRow(function, arguments, result) if vectorize else function
         spec = Primitive(label, call, arguments, result, inspect.getdoc(function) or "", symbol)
         check_declaration(spec)
-        function.spec = spec  # type: ignore[attr-defined]
+        if result.shape != "flag" and not vectorize and not gives_doubles(spec):
+            spec = replace(spec, function=AsDoubles(function))
+        try:
+            function.spec = spec  # type: ignore[attr-defined]
+        except AttributeError as error:
+            raise ComposeError(f"Primitive {label!r} is a method. Call it from a plain function.") from error
         return function
 
     return declare if function is None else declare(function)
@@ -86,14 +104,15 @@ def _read_signature(
             "Define its types at the top level of the file."
         ) from error
 
-    def read(name: str) -> Operand | Parameter | None:
+    def read(name: str, has_default: bool = False) -> Operand | Parameter | None:
         hint = hints.get(name)
-        return read_annotation(name, Scalar if vectorize and hint in (float, bool, None) else hint)
+        plain = vectorize and not has_default and hint in (float, int, bool, None)
+        return read_annotation(name, Scalar if plain else hint)
 
     arguments: list[Operand | Parameter] = []
     defaulted = False
     for slot in inspect.signature(function).parameters.values():
-        argument = read(slot.name)
+        argument = read(slot.name, slot.default is not slot.empty)
         if argument is None and slot.default is not slot.empty:
             defaulted = True  # the expert's fixed setting, which the search leaves alone
             continue

@@ -86,8 +86,8 @@ def infer_schema(
             raise ComposeError(
                 f"Column {min(inside)!r} is part of the vector {vector!r}. Describe that instead."
             )
-        if vector in facts and facts[vector].category:
-            raise ComposeError(f"Vector {vector!r} cannot hold categories.")
+        if vector in facts and (facts[vector].category or facts[vector].direction):
+            raise ComposeError(f"Vector {vector!r} cannot hold categories or have a direction; columns can.")
     taken = {*reserved, *keyword.kwlist}
     # A name that is valid as it stands keeps it, whatever the order of the columns.
     order = sorted([*groups, *singles], key=lambda name: not name.isidentifier())

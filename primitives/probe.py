@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -85,6 +85,16 @@ def result_width(primitive: Primitive, width: int, settings: Sequence[Setting] |
     except ComposeError:
         return None
     return (result.shape[1] or None) if result.ndim == 2 else 0
+
+
+def gives_doubles(primitive: Primitive) -> bool:
+    """Whether the bare function is seen to return a float64 array."""
+    for width in _WIDTHS:
+        operands = [values.copy() for values in _samples(primitive, width)[0]]
+        with quietly(), suppress(Exception):  # it may need another width
+            result = primitive.function(*primitive.arrange(operands, _middle(primitive)))
+            return isinstance(result, np.ndarray) and result.dtype == np.float64
+    return False
 
 
 def check_declaration(primitive: Primitive) -> None:

@@ -87,6 +87,19 @@ def _centred(x: Vector) -> Vector:
 
 
 @primitive
+def mean(x: Vector) -> Scalar:
+    """Mean of all columns."""
+    return _average(x)
+
+
+@primitive
+def std(x: Vector) -> Scalar:
+    """Standard deviation of all columns."""
+    deviations = _centred(x)
+    return np.sqrt(_average(deviations * deviations))
+
+
+@primitive
 def diff(x: Vector) -> Vector:
     """Change from each column to the next."""
     return x[:, 1:] - x[:, :-1]
@@ -159,19 +172,6 @@ def trough(x: Vector, position: Position, width: Width) -> Scalar:
 def bump(x: Vector, position: Position, width: Width) -> Scalar:
     """Height above the surroundings: a bell-weighted mean around a position, less one twice as wide."""
     return _hat(x, position, width)
-
-
-@primitive
-def mean(x: Vector) -> Scalar:
-    """Mean of all columns."""
-    return _average(x)
-
-
-@primitive
-def std(x: Vector) -> Scalar:
-    """Standard deviation of all columns."""
-    deviations = _centred(x)
-    return np.sqrt(_average(deviations * deviations))
 
 
 @primitive

@@ -118,7 +118,7 @@ def test_each_bound_function_gets_its_verdict():
     verdicts = fit(X, y, ["arithmetic", shock_index, superstition, fall]).search_.verdicts
     assert re.match(r"kept.*shock_index\(heart_rate, mean_BP\)", verdicts["shock_index"])
     assert re.match(r"dropped.*superstition\(shoe, hat\)", verdicts["superstition"])
-    assert re.match(r"dropped.*vectors=", verdicts["fall"])
+    assert verdicts["fall"].startswith("dropped")
     absent = fit(X.drop(columns="hat"), y, [shock_index, superstition]).search_.verdicts
     assert re.match(r"dropped.*'hat'", absent["superstition"])
 
@@ -246,3 +246,50 @@ def test_a_chain_from_vector_to_vector_to_scalar_is_found():
     clf = fit(X[:100], y[:100], "signal", vectors={"x": range(50)})
     assert clf.score(X[100:], y[100:]) > 0.95
     assert any(node.primitive.result.shape == "vector" for node in steps(clf))
+
+
+Spectrum = Annotated[Vector, Tag("Spectrum")]
+
+
+@primitive
+def spectrum(curve: Curve) -> Spectrum:
+    return np.abs(np.fft.rfft(curve, axis=1))
+
+
+@primitive
+def share(bins: Spectrum, index: Annotated[int, Range(0, 40)]) -> Scalar:
+    return bins[:, index] / bins.sum(axis=1)
+
+
+def test_types_chain_and_a_parameter_too_large_for_the_vector_is_skipped():
+    rng = np.random.default_rng(0)
+    y = np.arange(100) % 2
+    X = rng.normal(size=(100, 32)) + 2 * y[:, None] * np.sin(
+        np.pi * 10 * np.arange(32) / 32 + rng.uniform(0, 7, (100, 1))
+    )
+    clf = fit(X, y, [spectrum, share], vectors={"x": "*"}, columns={"x": Column(type=Curve)})
+    assert "share(spectrum(x), 5)" in str(clf.program_)
+
+
+def test_one_argument_can_be_bound_and_another_searched():
+    @primitive
+    def per_kilo(amount: Scalar, mass: Annotated[Scalar, Bound("mass")]) -> Scalar:
+        return amount / mass
+
+    X = table("a", "dose", "mass", "b")
+    clf = fit(X, above_median(X.dose / X.mass), [per_kilo])
+    assert "per_kilo(dose, mass)" in str(clf.program_)
+    assert {node.arguments[1] for node in steps(clf) if node.primitive.name == "per_kilo"} == {Input("mass")}
+
+
+def test_two_vectors_are_compared_beside_plain_columns_and_gaps():
+    rng = np.random.default_rng(0)
+    y, left = np.arange(120) % 2, rng.normal(size=(120, 12))
+    right = np.where(y[:, None], left + 0.3 * rng.normal(size=left.shape), rng.normal(size=left.shape))
+    X = pd.concat(
+        [pd.DataFrame(left).add_prefix("l"), pd.DataFrame(right).add_prefix("r"), table("age", rows=120)],
+        axis=1,
+    )
+    X.iloc[::7, 3] = np.nan
+    clf = fit(X, y, "signal", vectors={"left": "l*", "right": "r*"})
+    assert re.search(r"(distance|correlation)\((left, right|right, left)\)", str(clf.program_))

@@ -161,6 +161,28 @@ def test_undefined_values_and_warnings_are_no_fault():
     assert partial.spec.name == "partial"
 
 
+@pytest.mark.parametrize(
+    "body", [lambda x: x > 1, lambda x: (x > 1).astype(np.uint8), lambda x: [float(v > 1) for v in x]]
+)
+def test_any_numeric_result_behaves_as_a_number_in_the_printed_formula(body, build, table):
+    @primitive
+    def high(x: Scalar) -> Scalar:
+        return body(x)
+
+    model = build("high(a) + high(b)", "high(a) - high(b)", library=Library(high))
+    printed = eval(str(model.programs[0]), dict(model.library), model.inputs(table))
+    assert np.array_equal(printed, model.decision_function(table))
+
+
+def test_a_method_is_refused():
+    class Lab:
+        def corrected(self, x: Scalar) -> Scalar:
+            return x + 1
+
+    with pytest.raises(ComposeError, match="plain function"):
+        primitive(Lab().corrected)
+
+
 def test_a_function_for_one_width_is_checked_when_it_meets_that_width():
     @primitive
     def matched(x: Vector) -> Scalar:

@@ -98,6 +98,15 @@ def test_a_workers_copy_is_not_compiled_again():
     assert copy.spec.function.compiled([A]) is local.spec.function.compiled([A]) is not None
 
 
+def test_a_default_is_a_fixed_setting():
+    @primitive(vectorize=True)
+    def capped(visits: int, cap: float = 3.0, floor=0) -> int:
+        return max(min(visits, cap), floor)
+
+    assert [slot.name for slot in capped.spec.arguments] == ["visits"]
+    assert capped.spec(np.float32([-1, 2, 9])).tolist() == [0, 2, 3]
+
+
 def test_a_row_may_give_a_vector():
     @primitive(vectorize=True)
     def relative(curve: Vector) -> Vector:

@@ -93,6 +93,7 @@ def test_wavelengths_as_column_names_form_a_vector():
         ({"vectors": {"v": 3}}, "glob or a list"),
         ({"vectors": {"v": "g*"}, "columns": {"g0": Column(unit="m")}}, "part of the vector 'v'"),
         ({"vectors": {"v": "g*"}, "columns": {"v": Column(category=True)}}, "cannot hold categories"),
+        ({"vectors": {"v": "g*"}, "columns": {"v": Column(direction="rising")}}, "have a direction"),
         ({"columns": ["a"]}, "columns="),
         ({"columns": {"nope": Column()}}, "no column 'nope'"),
         ({"columns": {"a": {"units": "m"}}}, "Describe column 'a'"),
