@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from threadpoolctl import threadpool_limits
 
@@ -23,6 +24,7 @@ from benchmarks.sites import SITES, empty_share, relative_cost, site
 from benchmarks.tasks import table
 from compose.dig import DigProject
 from compose.dig.replay import Run, by_grade, play
+from compose.ordnance import VECTORS, simulate_site
 
 RESULTS = Path(__file__).parent / "results" / "dig.json"
 BATCH = 20
@@ -134,14 +136,25 @@ def sites(options: argparse.Namespace) -> Part:
     ]
 
 
-def ablation(options: argparse.Namespace) -> Part:
-    """The default method with other learners in the program's place."""
+def learners(options: argparse.Namespace) -> Part:
+    """The default method with a forest, or nothing, in the program's place; and simulated ordnance sites."""
     rows = []
+    others = {"no learner": DummyClassifier(), "forest": "forest"}
     for _, seed, frame in ten_sites(options):
-        for learner in ("logistic", "forest"):
+        for name, learner in others.items():
             with started(frame, learner=learner, random_state=seed) as (project, truth, _):
-                rows.append({"learner": learner} | scores(play(project, truth, BATCH, recall=0.95)))
-    return summary(rows, ["learner"]).to_dict("index"), []
+                rows.append({"sites": "ten", "learner": name} | scores(play(project, truth, BATCH, 0.95)))
+    for seed in range(1 if options.quick else 5):
+        frame, knowledge = simulate_site(800, seed), {"primitives": ["uxo"], "vectors": VECTORS}
+        for name, learner in ({"program": None} | others).items():
+            with started(frame, learner=learner, random_state=seed, **knowledge) as (project, truth, _):
+                rows.append(
+                    {"sites": "ordnance", "learner": name} | scores(play(project, truth, BATCH, 0.95))
+                )
+                expert = by_grade(project.state, truth)
+        rows.append({"sites": "ordnance", "learner": "expert"} | scores(expert))
+    means = summary(rows, ["sites", "learner"])
+    return {", ".join(key): row for key, row in means.to_dict("index").items()}, []
 
 
 def disguised(seed: int) -> pd.DataFrame:
@@ -222,7 +235,7 @@ def bad_experts(options: argparse.Namespace) -> Part:
 
 PARTS: dict[str, Callable[[argparse.Namespace], Part]] = {
     part.__name__: part
-    for part in (sites, statement, real_experts, bad_experts, ablation, dig_speed.speed, dig_speed.scaling)
+    for part in (sites, statement, real_experts, bad_experts, learners, dig_speed.speed, dig_speed.scaling)
 }
 
 
@@ -253,6 +266,7 @@ def main() -> None:
             kept = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
             kept[name] = {"machine": platform.machine(), "checks": verdicts, "figures": figures}
             rounded = json.loads(json.dumps(kept), parse_float=lambda text: round(float(text), 4))
+            RESULTS.parent.mkdir(exist_ok=True)
             RESULTS.write_text(json.dumps(rounded, indent=1) + "\n")
 
 

@@ -1,8 +1,8 @@
 """What people report and decide, checked against the state and written as parts of a log entry."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -61,7 +61,7 @@ class Finder:
 
 
 def _key(word: str) -> str:
-    return plain(word.replace("_", " ").replace("-", " "))
+    return plain(unicodedata.normalize("NFKC", word).replace("_", " ").replace("-", " "))
 
 
 def vocabulary(words: Mapping[str, Any]) -> dict[str, str]:
@@ -140,18 +140,17 @@ def results(state: State, lines: Iterable[Report], words: Mapping[str, str], cor
             )
         result = Result(outcome, line.word, float(cost[row]) * (outcome in (EMPTY, TARGET)), line.note)
         if earlier in (EMPTY, TARGET) and result.cost:  # the ranking has learnt from it since
-            result = replace(state.results[row], outcome=outcome, word=line.word, note=line.note)
+            result = state.results[row]._replace(outcome=outcome, word=line.word, note=line.note)
         elif row < len(state.ranking.log_odds) and not state.flags["unreadable"][row]:
             listed = state.out.get(row, {})
             opinions = state.ranking.opinions[row].tolist()
-            result = replace(
-                result,
+            result = result._replace(
                 probability=round(float(probability[row]), 6),
                 opinions=[None if math.isnan(opinion) else round(opinion, 3) for opinion in opinions],
-                reasons=listed.get("reasons") or listing.reasons(state, row),
+                reasons="" if listed else listing.reasons(state, row),  # a list has its own
                 from_top=bool(listed.get("from_top", probability[row] >= top)),
             )
-        news[id] = asdict(result)
+        news[id] = {name: value for name, value in result._asdict().items() if value not in ("", None)}
     return news
 
 
@@ -179,7 +178,7 @@ def review(
         "flags": flags(state, "forced", force, release)
         | flags(state, "postponed", postpone, force + release),
         "released": [id for id in postpone + release if state.rows[id] in state.out],
-        "results": {id: asdict(Result(OPEN, OPEN)) for id in release if state.rows[id] in state.results},
+        "results": {id: {"outcome": OPEN, "word": OPEN} for id in release if state.rows[id] in state.results},
     }
 
 

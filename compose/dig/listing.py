@@ -41,7 +41,7 @@ def lines(state: State, rows: Array, random: bool) -> dict[str, dict[str, Any]]:
     category = categories(state, probability)
     return {
         state.ids[row]: {
-            "probability": float(probability[row]),
+            "probability": round(float(probability[row]), 6),
             "category": str(category[row]),
             "reasons": "drawn at random for verification; " * random + reasons(state, row),
             "from_top": not (random or must[row]),

@@ -11,6 +11,7 @@ from compose.dig import grades, resemblance
 from compose.dig.equations import Array, expit, logit
 from compose.dig.learner import Learner, Lesson, Opinion
 from compose.dig.ranking import NO_LEARNER, OPINIONS, Ranking
+from compose.dig.rules import Rules
 from compose.dig.state import EMPTY, TARGET, State
 from compose.model import Model
 
@@ -94,6 +95,7 @@ def paper(state: State, measurements: Measurements, learner: Learner) -> Ranking
 def default(state: State, measurements: Measurements, learner: Learner) -> Ranking:
     """Soft grades that fade as truth arrives, and a blend that is judged on predictions made beforehand."""
     evidence = Evidence(state)
+    evidence.weight /= state.rules.truth_weight  # one hole is one row of evidence, whatever the scale
     dug = evidence.dug
     similar = resemblance.log_odds(
         measurements.embedding,
@@ -130,7 +132,8 @@ def _blend(state: State) -> tuple[float, Array]:
 def distil(state: State, measurements: Measurements, search: Learner) -> Model:
     """One program over the measurements alone: from the truth where known, and else from the ranking."""
     evidence = Evidence(state)
-    evidence.weight[evidence.undug] = state.rules.confident_weight
+    evidence.weight /= state.rules.truth_weight
+    evidence.weight[evidence.undug] = Rules.confident_weight
     lesson = joined(
         evidence.sample(evidence.dug, evidence.truth, _MOST_ROWS),
         evidence.sample(evidence.undug, state.probability, _MOST_ROWS),

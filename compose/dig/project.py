@@ -91,6 +91,8 @@ class DigProject:
         from compose.primitives.infer import as_frame
         from compose.primitives.library import Library
 
+        if not isinstance(random_state, Integral) or random_state < 0:
+            raise ComposeError(f"A site's random_state is a whole number, 0 or more, not {random_state!r}.")
         session = Session(path, learner, primitives)
         session.journal.check_unused()
         settings = Rules().changed(changes.settings({"costs": costs} | rules))

@@ -49,6 +49,7 @@ class Ranking:
         if row >= len(self.log_odds):
             return "not ranked yet"
         _, learner, resemblance = expit(np.nan_to_num(self.opinions[row].astype(float), nan=-np.inf))
+        learner *= self.about["learner"] != NO_LEARNER
         terms = zip(self.top_terms[row].tolist(), self.top_shares[row].tolist(), strict=True)
         drivers = [f"{share:+.1f} from {self.about['terms'][i]}" for i, share in terms if abs(share) >= 0.05]
         name = LEARNER if self.about["formula"] else self.about["learner"]

@@ -64,6 +64,8 @@ class Rules:
         """New rules. `costs=Costs(...)` stands for both costs, and `words` add to those known."""
         changes = dict(changes)
         if costs := changes.pop("costs", None):
+            if not isinstance(costs, Costs):
+                raise ComposeError(f"Give the costs as Costs(dig=200, miss=5000), not {costs!r}.")
             changes = {"dig_cost": costs.dig, "miss_cost": costs.miss} | changes
         names = [item.name for item in fields(self)]
         if unknown := set(changes) - set(names):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ OUTCOMES = OPEN, EMPTY, TARGET, BLOCKED = "open", "empty", "target", "could not 
 FLAGS = ("unreadable", "suspect", "qc", "forced", "postponed")
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(NamedTuple):
     """What the crew found, and what was predicted before they dug. Imported holes have no prediction."""
 
     outcome: str
@@ -108,7 +107,9 @@ class State:
         for id in body.get("released", ()):
             self.out.pop(self.rows[id], None)
         for id, result in body.get("results", {}).items():
-            self._record(self.rows[id], Result(**result))
+            row = self.rows[id]
+            listed = {"reasons": self.out[row]["reasons"]} if row in self.out else {}
+            self._record(row, Result(**listed | result))
         if draw := body.get("draw"):
             self.draw = Draw(draw["found"], draw["remainder"], [self.rows[id] for id in draw["ids"]])
         for id, line in body.get("holes", {}).items():
@@ -119,10 +120,10 @@ class State:
             self.ranked_by, self.stale = entry.number, body["round"]["stale"]
 
     def _survey(self, number: int, anomalies: dict[str, Any]) -> None:
-        new = [id for id in anomalies["ids"] if id not in self.rows]
+        new = [id for id in anomalies["ids"] if id not in self.rows] if self.rows else anomalies["ids"]
         self.rows.update(zip(new, range(len(self.ids), len(self.ids) + len(new)), strict=True))
         self.ids += new
-        rows = np.array([self.rows[id] for id in anomalies["ids"]])
+        rows = np.fromiter(map(self.rows.__getitem__, anomalies["ids"]), np.intp)
 
         def grown(array: Array, fill: Any) -> Array:
             return np.concatenate([array, np.full((len(new), *array.shape[1:]), fill, array.dtype)])

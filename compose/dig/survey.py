@@ -59,6 +59,8 @@ def lay_out(
             dict.fromkeys(find_column(frame, n) for n in ([names] if isinstance(names, str) else names))
         )
 
+    if frame.empty:
+        raise ComposeError("The table has no anomalies.")
     if not frame.columns.is_unique:
         raise ComposeError(f"Several columns are called {frame.columns[frame.columns.duplicated()][0]!r}.")
     named = {role: find_column(frame, name) for role, name in roles.items() if name is not None}
