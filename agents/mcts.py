@@ -22,12 +22,14 @@ class Node:
     move: Move | None = None  # the move that led here
     value: float = -inf  # of this state
     best: float = -inf  # the best value in this subtree: we want one answer, not a good average
+    hope: float = -inf  # the same with a higher price on length; it steers the descent
     visits: int = 0
-    hope: float = -inf
     exhausted: bool = False
     children: list[Node] = field(default_factory=list)
     moves: Moves | None = None
-    untried: list[int] = field(default_factory=list)  # indices into `moves`, the next one last
+    untried: list[tuple[int, float]] = field(
+        default_factory=list
+    )  # (index into `moves`, hope), the next last
 
     def to_networkx(self) -> nx.DiGraph:
         """The tree below this node. Nodes are numbered from 0, and have a label, visits, value and best."""
@@ -51,19 +53,21 @@ class MCTS:
     """UCT with progressive widening and max backup. Scoring a node's moves takes the place of a rollout.
 
     Args:
-        guide: A policy that orders each node's moves; by default they are tried best-scored first.
+        guide: A policy that orders each node's moves; by default the most hopeful is tried first.
         exploration: The weight of UCB1's bonus, against values scaled by the best so far.
-        widening: A node with n visits may have n**widening children.
+        widening: A node with n visits may have n**widening open children.
         root_widening: The same for the root, which needs a wide share.
-        after_keep: The share of the budget spent on a second term, after keeping the best first one.
+        thrift: The share of a perfect score by which each nat of charge lowers a node's hope. Short, clean
+            expressions lead to the rule more often than long near-copies of the leader.
+        after_keep: The share of the budget spent on a further term, after keeping the best ones.
     """
 
     guide: Policy | None = None
     exploration: float = 0.25
     widening: float = 0.55
     root_widening: float = 0.75
-    after_keep: float = 0.15
-    thrift: float = 0.0
+    thrift: float = 0.025
+    after_keep: float = 0.12
 
     def play(self, game: Game, rng: np.random.Generator) -> Node:
         """Search until the budget is spent, and return the tree."""
@@ -86,24 +90,18 @@ class MCTS:
         while not root.exhausted and game.work < until and not game.spent:
             path = self._descend(game, root, base, charges)
             leaf = path[-1]
-            if leaf is not root and self._ceiling(game, leaf) <= root.best:
+            # No extension can beat a perfect gain less the charges already run up.
+            if leaf is not root and game.full_score - game.charged(leaf.state) < root.best + 1e-6:
                 leaf.exhausted = True
             elif leaf.moves is None:
                 self._expand(game, leaf, base, wide=leaf is root)
                 grown.append(leaf)
-            for node in path:
-                node.visits += 1
-                node.best = max(node.best, leaf.best)
-                node.hope = max(node.hope, leaf.hope)
+            _back_up(path)
             if leader is root or leaf.value > leader.value:
                 leader = leaf
         for node in grown:  # the tree outlives the game, and must not hold its arrays
             node.moves, node.untried = None, []
         return root, leader
-
-    def _ceiling(self, game: Game, node: Node) -> float:
-        """No extension can beat a perfect gain, less the charges that the node has run up."""
-        return game.full_score - game.charged(node.state) - 1e-6
 
     def _descend(self, game: Game, root: Node, base: float, charges: dict[float, float]) -> list[Node]:
         """Walk down by UCB1 to a new node, or to one that turns out to have nothing left to try."""
@@ -126,27 +124,28 @@ class MCTS:
         """The next untried move whose output no cheaper path has reached."""
         moves = node.moves
         while moves is not None and node.untried:
-            index = node.untried.pop()
+            index, hope = node.untried.pop()
             if moves.charges[index] < charges.get(moves.keys[index], inf) - 1e-6:
                 charges[moves.keys[index]] = moves.charges[index]
                 move, value = moves[index], base + float(moves.scores[index])
-                node.children.append(
-                    Node(
-                        game.play(node.state, move),
-                        move,
-                        value,
-                        value,
-                        hope=value - self.thrift * game.full_score * moves.charges[index],
-                    )
-                )
+                node.children.append(Node(game.play(node.state, move), move, value, value, hope))
                 return node.children[-1]
         return None
 
     def _expand(self, game: Game, node: Node, base: float, wide: bool) -> None:
         moves = node.moves = game.moves(node.state, 192 if wide else 32)
         if len(moves):
+            hopes = base + moves.scores - (self.thrift * game.full_score) * moves.charges
+            order = (-(hopes if self.guide is None else self.guide(moves.features))).argsort(kind="stable")[
+                ::-1
+            ]
+            node.untried = list(zip(order.tolist(), hopes[order].tolist(), strict=True))
             node.best = max(node.best, base + float(moves.scores[0]))
-            hopes = moves.scores - self.thrift * game.full_score * moves.charges
-            node.hope = max(node.hope, base + hopes.max())
-            priors = hopes if self.guide is None else self.guide(moves.features)
-            node.untried = (-priors).argsort(kind="stable")[::-1].tolist()
+            node.hope = max(node.hope, node.untried[-1][1])
+
+
+def _back_up(path: list[Node]) -> None:
+    best, hope = path[-1].best, path[-1].hope
+    for node in path:
+        node.visits += 1
+        node.best, node.hope = max(node.best, best), max(node.hope, hope)

@@ -1,71 +1,37 @@
-"""Rounds of games. Each round's best terms become operands of the next."""
+"""Rounds of games. Each round's best terms become starts and operands of the next."""
 
 from __future__ import annotations
 
-import signal
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from math import inf
+from math import inf, log2
 from typing import Any
 
 import numpy as np
 
 from compose.agents.base import Agent
+from compose.clock import Clock
 from compose.envs.board import Board
-from compose.envs.finalists import Finalist, core, judge, pruned, varied
-from compose.envs.game import Game
+from compose.envs.finalists import Finalist, core, judge, pruned
+from compose.envs.game import Game, History
 from compose.envs.objectives import LogLoss
 from compose.envs.pool import Pool
 from compose.envs.stock import Stock, stock_up
 from compose.primitives.expression import Expression, is_flag
 from compose.primitives.probe import quietly
 
-ROUNDS = 6
-_PROGRESS = 2.0  # nats; a round that improves the best term by less is idle
+_ROUNDS = 7  # at most, at effort 1
 _ROUND_BUDGET = 600_000  # candidates, at effort 1
-_FINALISTS = 10
+_PROGRESS = 2.0  # nats; a round that improves the best term by less is idle
+_FINALISTS = 12
 _SEEDS = 24
-PAT = 2
-FOCUS = lambda n: 0
-MUT = 0
-
-
-@dataclass
-class Clock:
-    """Says when to stop early. The deadline is wall time, so that it means the same in a worker."""
-
-    deadline: float = inf
-    interrupted: bool = False
-
-    def __call__(self) -> bool:
-        return self.interrupted or time.time() > self.deadline
-
-    @contextmanager
-    def catching_interrupt(self) -> Iterator[None]:
-        """The first Ctrl-C ends the search at a safe point; a second one is raised as usual."""
-
-        def note(number: int, frame: Any) -> None:
-            self.interrupted = True
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-
-        ours = threading.current_thread() is threading.main_thread()
-        ours = ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        if ours:
-            signal.signal(signal.SIGINT, note)
-        try:
-            yield
-        finally:
-            if ours:
-                signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass
 class Findings:
     pool: Pool = field(default_factory=Pool)
     finalists: dict[Expression, Finalist | None] = field(default_factory=dict)  # by the term before tuning
+    expanded: set[Expression] = field(default_factory=set)
     candidates: int = 0
     expansions: int = 0
     tree: Any = None  # what the agent returned from the game that found the best term
@@ -84,44 +50,40 @@ class Findings:
             self.tree = other.tree
         self.pool.merge(other.pool)
         self.finalists |= other.finalists
+        self.expanded |= other.expanded
         self.candidates += other.candidates
         self.expansions += other.expansions
 
+    def history(self, focused: bool) -> History:
+        leaders = [finalist.term for finalist in self.ranked[:6]]
+        seeds = dict.fromkeys([*leaders, *(entry.expression for entry in self.pool.best(_SEEDS, each=4))])
+        focus = leaders[0] if focused and leaders and not is_flag(leaders[0]) else None
+        return History(tuple(seeds), frozenset(self.expanded), focus)
+
 
 def play_game(
-    board: Board, stock: Stock, agent: Agent, seeds: Sequence[Expression], judged: Sequence[Expression],
-    budget: float, seed: Sequence[int], clock: Clock,
+    board: Board, stock: Stock, agent: Agent, history: History, judged: frozenset[Expression], budget: float,
+    seed: Sequence[int], clock: Clock,
 ) -> Findings:  # fmt: skip
-    """One task: an agent plays, and its best terms are scored exactly."""
+    """One task: an agent plays, and the best terms that are not yet `judged` are scored exactly."""
     rng = np.random.default_rng(seed)
-    game = Game(
-        board,
-        rng,
-        budget,
-        seeds,
-        stock,
-        halted=clock,
-        focus=seeds[0] if FOCUS(seed[-2]) and seeds and not is_flag(seeds[0]) else None,
-    )
+    game = Game(board, rng, budget, history, stock, halted=clock)
     tree, objective = None, board.objective
     try:
         tree = agent.play(game, rng)
     except KeyboardInterrupt:
         clock.interrupted = True
-    found = Findings(game.pool, {}, game.candidates, game.expansions, tree)
+    found = Findings(game.pool, {}, game.expanded, game.candidates, game.expansions, tree)
     if isinstance(objective, LogLoss):
+        count = round(_FINALISTS * (budget / _ROUND_BUDGET) ** 0.5) + 1
+        leading = dict.fromkeys(
+            core(entry.expression) for entry in game.pool.best(4 * count, each=count // 3 + 1)
+        )
         with quietly():
-            known = set(judged)
-            leading = dict.fromkeys(
-                core(entry.expression) for entry in game.pool.best(4 * _FINALISTS, each=4)
-            )
-            for term in [term for term in leading if term not in known][:_FINALISTS]:
+            for term in [term for term in leading if term not in judged][: 2 if clock() else count]:
                 found.finalists[term] = judge(board, term, objective)
-            top = found.ranked and found.ranked[0]
-            for finalist in found.ranked[:2]:
+            for finalist in found.ranked[: 0 if clock() else 2]:
                 shorter = pruned(board, finalist, objective)
-                if MUT and finalist is top and finalist.term_gain > 0.4 * objective.full_score:
-                    shorter = pruned(board, varied(board, shorter, objective), objective)
                 found.finalists[shorter.term] = shorter
     return found
 
@@ -130,33 +92,46 @@ def explore(
     board: Board, agent: Agent, effort: float, n_jobs: int | None, seed: Sequence[int], clock: Clock,
     progress: Callable[[float], None],
 ) -> Findings:  # fmt: skip
-    """Play the rounds. Their games and seeds depend on the effort, never on the number of workers."""
+    """Play rounds until they stop paying. Their games and seeds never depend on the number of workers."""
     stock = stock_up(board)
-    found = Findings(candidates=stock.candidates)
-    rounds = max(1, round(ROUNDS * min(effort, effort**0.25)))
-    games = 2 ** int(np.clip(np.log2(effort * ROUNDS / rounds) / 2 + 0.5, 0, 6))
-    budget = _ROUND_BUDGET * ROUNDS * effort / (rounds * games)
-    idle, patience = 0, PAT
+    found, idle = Findings(candidates=stock.candidates), 0
+    rounds = max(1, round(_ROUNDS * min(effort**0.5, effort**0.2)))
+    round_budget = _ROUND_BUDGET * _ROUNDS * effort / rounds
+    games = 2 ** int(np.clip(log2(round_budget / _ROUND_BUDGET) / 2 + 0.5, 0, 6))
     for number in range(rounds):
-        small = [entry.expression for entry in found.pool.best(_SEEDS, each=4)]
-        seeds = list(dict.fromkeys([*(finalist.term for finalist in found.ranked[:6]), *small]))
+        history, judged, before = (
+            found.history(focused=number % 2 == 1),
+            frozenset(found.finalists),
+            found.worth,
+        )
         tasks = [
-            (board, stock, agent, seeds, list(found.finalists), budget, [*seed, number, game], clock)
+            (board, stock, agent, history, judged, round_budget / games, [*seed, number, game], clock)
             for game in range(games)
         ]
-        before = found.worth
         for result in _run(tasks, n_jobs):
             found.absorb(result)
         idle = 0 if found.worth > before + _PROGRESS else idle + 1
         progress((number + 1) / rounds)
-        if clock() or idle >= patience:
+        if clock() or idle >= _patience(found, board.objective.full_score) * max(effort, 1) ** 0.5:
             break
+    if found.pool.opened:
+        found.pool.basics = stock.terms
     return found
 
 
-def _run(tasks: list[tuple[Any, ...]], n_jobs: int | None) -> Iterator[Findings]:
+def _patience(found: Findings, full_score: float) -> int:
+    """How many idle rounds to bear: more where a rule seems near or nothing shows at all, as with parity."""
+    if not (ranked := found.ranked):
+        return 1
+    explained = max(ranked[0].term_gain, ranked[0].rule_gain) / full_score
+    if explained > 0.97 and ranked[0].charge < 20:
+        return 1
+    return 3 if explained > 0.5 or ranked[0].worth < 0 else 2
+
+
+def _run(tasks: list[tuple[Any, ...]], n_jobs: int | None) -> list[Findings]:
     if len(tasks) == 1:
-        return iter([play_game(*tasks[0])])
+        return [play_game(*tasks[0])]
     from joblib import Parallel, delayed
 
-    return iter(Parallel(n_jobs, max_nbytes=None)(delayed(play_game)(*task) for task in tasks))
+    return Parallel(n_jobs, max_nbytes=None)(delayed(play_game)(*task) for task in tasks)

@@ -14,6 +14,7 @@ import pandas as pd
 from threadpoolctl import ThreadpoolController
 
 from compose.agents.base import make_agent
+from compose.clock import Clock
 from compose.envs.board import Board
 from compose.envs.problem import Problem
 from compose.envs.rules import Rules
@@ -30,7 +31,7 @@ from compose.primitives.library import Library
 from compose.primitives.probe import quietly
 from compose.primitives.program import Program, Term
 from compose.primitives.schema import Schema, match_name
-from compose.rounds import Clock, Findings, explore
+from compose.rounds import Findings, explore
 from compose.settings import Settings as Settings
 from compose.tables.screen import screen
 

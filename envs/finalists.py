@@ -101,34 +101,3 @@ def _shortenings(board: Board, node: Expression) -> Iterator[Expression]:
             yield argument
         for shorter in _shortenings(board, argument):
             yield Apply(node.primitive, (*node.arguments[:index], shorter, *node.arguments[index + 1 :]))
-
-
-def varied(board: Board, finalist: Finalist, objective: LogLoss) -> Finalist:
-    for _ in range(2):
-        judged = [
-            judge(board, item, objective)
-            for item in dict.fromkeys(_variations(board, finalist.term))
-            if item.size <= 36
-        ]
-        best = max(filter(None, judged), key=lambda item: item.worth, default=None)
-        if best is None or best.worth <= finalist.worth + 0.1:
-            break
-        finalist = best
-    return finalist
-
-
-def _variations(board: Board, node: Expression, top: bool = True) -> Iterator[Expression]:
-    if isinstance(node, Const) or is_flag(node) and not isinstance(node, Apply):
-        return
-    kind = board.rules.kind(node)
-    if kind.shape == "scalar" and not top:
-        inner = node.arguments[0] if isinstance(node, Apply) and len(node.arguments) == 1 else node
-        if inner is not node or not isinstance(node, Apply):
-            for family in board.reductions(board.rules.kind(inner)):
-                yield family.build(inner, 0)
-        if not isinstance(node, Apply):
-            yield apply(SUBTRACT, node, 0.1 * board.values(node).std())
-    if isinstance(node, Apply):
-        for index, argument in enumerate(node.arguments):
-            for other in _variations(board, argument, False):
-                yield Apply(node.primitive, (*node.arguments[:index], other, *node.arguments[index + 1 :]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
@@ -34,14 +34,21 @@ class State:
     moves_left: int
 
 
+@dataclass(frozen=True)
+class History:
+    """What earlier rounds hand to a game."""
+
+    seeds: tuple[Expression, ...] = ()  # good expressions, to start from and to use as operands
+    expanded: frozenset[Expression] = frozenset()  # not worth starting from again
+    focus: Expression | None = None  # its best threshold marks the rows that count most in nominating
+
+
 class Game:
     """One round's rules on one board. It records the best terms that it scores in `pool`.
 
     Args:
         budget: How many candidates may be scored before `spent` turns true.
-        seeds: Good earlier expressions, to start from and to use as operands.
         halted: Asked with the budget: a deadline or an interruption.
-        focus: A term whose best threshold marks the rows that matter most in nominating candidates.
     """
 
     def __init__(
@@ -49,24 +56,24 @@ class Game:
         board: Board,
         rng: np.random.Generator,
         budget: float = inf,
-        seeds: Sequence[Expression] = (),
+        history: History | None = None,
         stock: Stock | None = None,
         max_moves: int = 12,
         halted: Callable[[], bool] = bool,
-        focus: Expression | None = None,
     ) -> None:
         self.board, self.budget, self.halted = board, budget, halted
         self.stock = stock or stock_up(board)
-        self.seeds = list(seeds)
+        self.history = history or History()
+        self.expanded: set[Expression] = set()
         with quietly():
-            self._extender = Extender(draw_bank(board, self.stock, seeds, rng))
+            self._extender = Extender(draw_bank(board, self.stock, self.history.seeds, rng))
         self.pool = Pool()
         self.candidates = self.expansions = self.work = 0
         # The paper's chain has one input and begins there.
         chained = not board.objective.composes_freely and len(self.stock.inputs) == 1
         self.initial = State((), self.stock.inputs[0] if chained else None, max_moves)
         self._objectives: dict[tuple[Expression, ...], Objective] = {(): board.objective}
-        if focus is not None and isinstance(board.objective, LogLoss):
+        if (focus := self.history.focus) is not None and isinstance(board.objective, LogLoss):
             with quietly():
                 values = board.exact([focus])[0]
                 self._objectives[()] = board.objective.focused(
@@ -91,9 +98,11 @@ class Game:
                 moves = survey(self.board, (), objective, limit, ())
             elif current is None:
                 moves = survey(self.board, self._starts, objective, limit, _START_SHARES, "start")
-                self.pool.basics = self.stock.terms
+                self.pool.opened = True
             else:
                 charge, shares = self.board.rules.charge(current), self._extender.plan(current).shares
+                if not state.kept and self.budget < inf:
+                    self.expanded.add(current)
                 blocks = self._extender.blocks(current, objective)
                 moves = survey(self.board, blocks, objective, limit, shares, "extend", charge)
                 moves.parent_charge, moves.parent_score = charge, lambda: self._score(state.kept, current)
@@ -191,5 +200,11 @@ class Game:
 
     @cached_property
     def _starts(self) -> list[Block]:
-        parts = [node for node in nodes(*self.board.rules.hints, *self.seeds) if isinstance(node, Apply)]
-        return [*self.stock.starts, *self.board.blocks(parts, 3, Group.SCALED)]
+        parts = [
+            node for node in nodes(*self.board.rules.hints, *self.history.seeds) if isinstance(node, Apply)
+        ]
+        blocks = [*self.stock.starts[:1], *self.board.blocks(parts, 3, Group.SCALED)]
+        for block in self.stock.starts[1:]:
+            stale = [block.build(index) in self.history.expanded for index in range(len(block.values))]
+            blocks.append(block._replace(charges=np.where(stale, inf, block.charges)))
+        return blocks

@@ -15,7 +15,6 @@ from compose.envs.logistic import fit_logistic, probability
 from compose.envs.problem import Problem
 from compose.primitives.kinds import Array
 
-SHARP, CLIP, FLOOR = 4, 8, 0.003
 _RIDGE = 0.02  # on standardised terms: just enough to keep a perfect rule's weight finite
 
 
@@ -67,10 +66,10 @@ class LogLoss:
         Over all rows a near miss and the true rule correlate about equally with the labels. This is the
         loss to second order around the rule instead.
         """
-        log_odds = (margin * (SHARP / (np.median(np.abs(margin)) + 1e-300))).clip(-CLIP, CLIP)
+        log_odds = (margin * (4 / (np.median(np.abs(margin)) + 1e-300))).clip(-8, 8)
         log_odds *= np.sign(self.residual @ log_odds)
         p = probability(log_odds)
-        curvature = problem.weight * (p * (1 - p) + FLOOR)
+        curvature = problem.weight * (p * (1 - p) + 0.003)
         centred = log_odds - curvature @ log_odds / curvature.sum()
         residual = curvature * centred + problem.weight * (problem.target - p) * np.minimum(
             1, 12 * p * (1 - p) + 0.2

@@ -22,7 +22,8 @@ class Entry(NamedTuple):
 
 class Pool:
     def __init__(self) -> None:
-        self.basics: dict[Expression, None] = {}  # every term that a game could start with
+        self.opened = False  # whether the starts were scored, which brings the stock's terms into the pool
+        self.basics: dict[Expression, None] = {}
         self._shelves: dict[tuple[int, int], dict[object, Entry]] = {}
         self._floors: dict[tuple[int, int], float] = {}
 
@@ -49,7 +50,7 @@ class Pool:
         self._shelve((kept, int(entry.charge / _BAND)), key, entry)
 
     def merge(self, other: Pool) -> None:
-        self.basics = self.basics or other.basics
+        self.opened |= other.opened
         for band, shelf in other._shelves.items():
             for key, entry in shelf.items():
                 self._shelve(band, key, entry)

@@ -28,7 +28,6 @@ from compose.primitives.program import Program
 ROWS = 8192  # terms are chosen on at most this many rows
 _WEIGHED_VALUES = 4_000_000  # rows times terms in the fit of the weights
 _RESAMPLES = 12
-FLOOR = 0.04
 _RIDGE = 0.1
 _LEAST_GAIN = 0.05  # nats; a term that matters less only makes the formula longer
 _BEYOND_DOUBT = 12.0  # nats of evidence that need no further test
@@ -102,10 +101,11 @@ def _choices(
     if long.lawful:
         return [list(long.proven)] * 2
     p = probability(long.log_odds)
-    curvature = problem.weight * (p * (1 - p) + FLOOR)
+    curvature = problem.weight * (p * (1 - p) + 0.04)
     goals = np.vstack([long.log_odds, long.resampled(problem, _RESAMPLES, rng)]) - problem.offset
     goals += trust * problem.weight * (problem.target - p) / curvature
-    return shorten(terms, goals, curvature, room, long.proven, _LEAST_GAIN + 4 * trust**2)
+    least_gain = _LEAST_GAIN * (5 if long.proven else 1) + 4 * trust**2
+    return shorten(terms, goals, curvature, room, long.proven, least_gain)
 
 
 def _confirmed(finalists: Sequence[Finalist], board: Board) -> list[Finalist]:
