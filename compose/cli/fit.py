@@ -49,6 +49,7 @@ def fit(
     hint: shared.Hint = None,
     require: shared.Require = None,
     unit: shared.Unit = None,
+    tag: shared.Type = None,
     rising: shared.Rising = None,
     falling: shared.Falling = None,
 ) -> None:
@@ -78,6 +79,7 @@ def fit(
         (rising, {"direction": "rising"}),
         (falling, {"direction": "falling"}),
         *(([name], {"unit": text}) for name, text in shared.pairs(unit, "--unit").items()),
+        *(([name], {"type": text}) for name, text in shared.pairs(tag, "--type").items()),
     )
     settings = Settings(
         primitives=primitives or "arithmetic",

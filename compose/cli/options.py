@@ -75,6 +75,9 @@ Require = Annotated[
     list[str] | None, _repeated("--require", "FORMULA", _KNOWLEDGE, "A term that must be in the formula.")
 ]
 Unit = Annotated[list[str] | None, _repeated("--unit", "COLUMN=UNIT", _KNOWLEDGE, "A column's unit.")]
+Type = Annotated[
+    list[str] | None, _repeated("--type", "COLUMN=TAG", _KNOWLEDGE, "Your own type of a column or vector.")
+]
 Rising = Annotated[
     list[str] | None, _repeated("--rising", "COLUMN", _KNOWLEDGE, "More of it never lowers the probability.")
 ]

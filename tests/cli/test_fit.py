@@ -164,8 +164,9 @@ def test_own_functions_get_a_verdict_and_must_be_given_again(fit, compose):
 @pytest.mark.parametrize("pattern", ["*e", "daily_dose,noise"])
 def test_vectors(fit, pattern):
     Path("own.py").write_text(OWN)
-    assert fit(f"--cv 2 --primitives own.py --vector curve={pattern}").status == 0
-    assert Model.load("model.json", "own.py").schema.by_name["curve"].columns == ("Daily dose", "noise")
+    assert fit(f"--cv 2 --primitives own.py --vector curve={pattern} --type curve=Decay").status == 0
+    field = Model.load("model.json", "own.py").schema.by_name["curve"]
+    assert (field.columns, field.tag) == (("Daily dose", "noise"), "Decay")
 
 
 def test_three_classes_of_which_one_is_rare(fit, compose, patients):
