@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from compose.envs import kernel
 from compose.envs.blocks import BLOCK_VALUES, Block, Group, stacked_call
 from compose.envs.families import Bank, Family
 from compose.envs.objectives import LogLoss, Objective
-from compose.envs.rules import CONSTANT, CONSTANT_CHARGE, OPERATOR_CHARGE
-from compose.primitives.expression import Apply, Expression, Input, apply
+from compose.envs.rules import CONSTANT, CONSTANT_CHARGE, OPERATOR_CHARGE, Rules
+from compose.primitives.expression import Apply, Expression, Input, apply, is_flag
 from compose.primitives.kinds import Array, Kind
 from compose.primitives.operators import ADD, GREATER, LESS, MULTIPLY, SUBTRACT
 from compose.primitives.spec import Primitive
@@ -27,15 +28,38 @@ _ALONE, _CONSTANT, _BLEND, _MATCHED, _PAIRED = range(5)  # lanes; each place of 
 _PAIRED_LANES = 7
 
 
+class Takers(NamedTuple):
+    """The primitives for which a constant makes a new function."""
+
+    constant: list[Primitive]  # f(x, c), for quantiles c
+    rate: list[Primitive]  # f(k*x), where that is more than a rescaled f(x)
+    charges: Array  # of all those moves, in that order
+
+    @staticmethod
+    def of(constant: list[Primitive], rate: list[Primitive], rules: Rules) -> Takers:
+        charges = [rules.move_charge(item) + CONSTANT_CHARGE for item in constant for _ in _QUANTILES]
+        charges += [rules.move_charge(item) + _SCALING for item in rate for _ in _RATES]
+        return Takers(constant, rate, np.array(charges))
+
+
+class _Addable(NamedTuple):
+    """The bank's operands that may be scaled and then added to an expression. Plain inputs come first."""
+
+    operands: list[Expression]
+    stack: Array  # (operands, rows)
+    charges: Array
+    takers: list[Primitive]  # f(x, k*y) is new for these
+    inputs: Array  # (inputs, rows), each divided by its magnitude
+    magnitudes: Array
+    matched_charges: Array
+
+
 class _Plan(NamedTuple):
     """The moves for one kind of expression, worked out once a game."""
 
     families: list[tuple[int, Family]]  # each with its lane
-    with_constant: list[Primitive]  # f(x, c) is new for these
-    with_rate: list[Primitive]  # f(k*x) is more than a rescaled f(x)
-    with_factor: list[Primitive]  # f(x, k*y) is new
-    addable: Array  # the bank's operands that may be scaled and added
-    inputs: int  # how many of those are plain inputs
+    takers: Takers
+    addable: _Addable | None
     shares: tuple[float, ...]  # of a shortlist, for each lane
 
 
@@ -45,6 +69,7 @@ class Extender:
     def __init__(self, bank: Bank) -> None:
         self.bank, self.board, self.rules = bank, bank.board, bank.rules
         self._rows = self.board.problem.rows
+        self._places = (_QUANTILES * (self._rows - 1)).astype(np.intp)
         self._plans: dict[object, _Plan] = {}
 
     def plan(self, current: Expression) -> _Plan:
@@ -86,25 +111,41 @@ class Extender:
                     with_constant.append(primitive)
         if not free or kind.shape == "flag":
             with_constant, with_rate, with_factor = [], [], []
-        addable = self.bank.where(
-            [free and not k.width and same_dimension(kind.unit, k.unit) for k in self.bank.kinds]
-        )
-        addable = addable[:_BLENDED]
-        inputs = sum(not isinstance(self.bank.operands[index], Apply) for index in addable[:64])
+        addable = self._addable(kind, with_factor) if free else None
         alone = sum(not family.arrays for family in families)
-        shares = [min(alone, 4 + 12 * bool(kind.width)), 3 * bool(with_constant), 5 * bool(len(addable))]
-        shares += [3 * bool(inputs and with_factor), *[3] * min(len(places), _PAIRED_LANES)]
-        total = max(sum(shares), 1)
-        return _Plan(
-            laned, with_constant, with_rate, with_factor, addable, inputs, tuple(s / total for s in shares)
+        shares = [min(alone, 4 + 12 * bool(kind.width)), 3 * bool(with_constant), 5 * bool(addable)]
+        shares += [3 * bool(addable and with_factor), *[3] * min(len(places), _PAIRED_LANES)]
+        # Taking the primitives in turn on each part of the bank keeps that part in the cache.
+        laned.sort(key=lambda item: int(item[1].choices[0].sum()) // max(BLOCK_VALUES // self._rows, 1))
+        takers = Takers.of(with_constant, with_rate, self.rules)
+        return _Plan(laned, takers, addable, tuple(share / max(sum(shares), 1) for share in shares))
+
+    def _addable(self, kind: Kind, takers: list[Primitive]) -> _Addable | None:
+        bank = self.bank
+        indices = bank.where(
+            [not other.width and same_dimension(kind.unit, other.unit) for other in bank.kinds]
+        )
+        indices = indices[:_BLENDED]
+        if not len(indices):
+            return None
+        operands, stack = (
+            [bank.operands[index] for index in indices],
+            bank.stack(indices).reshape(-1, self._rows),
+        )
+        charges = bank.charges[indices] + (_SCALING + OPERATOR_CHARGE)
+        inputs = sum(not isinstance(operand, Apply) for operand in operands)
+        magnitudes = np.abs(stack[:inputs]).sum(axis=1)
+        matched = np.tile(charges[:inputs], len(takers))
+        return _Addable(
+            operands, stack, charges, takers, stack[:inputs] / magnitudes[:, None], magnitudes, matched
         )
 
     def blocks(self, current: Expression, objective: Objective) -> Iterator[Block]:
         plan = self.plan(current)
-        yield from self.applications(current, plan.families)
-        yield from self.constants(current, plan.with_constant, plan.with_rate)
-        if isinstance(objective, LogLoss) and len(plan.addable):
-            yield from self._scaled(current, plan, objective)
+        small = self.constants(current, plan.takers)
+        if isinstance(objective, LogLoss) and plan.addable:
+            small += self._scaled(current, plan.addable, objective)
+        return chain(small, self.applications(current, plan.families))
 
     def applications(self, current: Expression, families: Sequence[tuple[int, Family]]) -> Iterator[Block]:
         """The moves that need no new constant."""
@@ -120,74 +161,53 @@ class Extender:
             group = Group.COMPOSED if lane else Group.RESHAPE
             yield Block(lane, group, result, family.charges, partial(family.build, current), width)
 
-    def constants(
-        self, current: Expression, with_constant: list[Primitive], with_rate: list[Primitive]
-    ) -> Iterator[Block]:
+    def constants(self, current: Expression, takers: Takers) -> list[Block]:
         """f(x, c) for quantiles c, and f(k*x) for a few rates k."""
-        if not with_constant:
-            return
+        if not len(takers.charges):
+            return []
         values = self.board.values(current)
-        ordered = np.sort(values)
-        places = (_QUANTILES * (self._rows - 1)).astype(np.intp)
-        points = 0.5 * (ordered[places] + ordered[places + 1])
+        ordered = values.copy()
+        ordered.sort()
+        points = (ordered[self._places] + ordered[self._places + 1]) / 2
         rates = _RATES / (points[-1] - points[0])
         operands = (values[None].repeat(len(points), axis=0).ravel(), points.repeat(self._rows))
         scaled = (rates[:, None] * values).ravel()
-        results = [
-            *(primitive(*operands) for primitive in with_constant),
-            *(primitive(scaled) for primitive in with_rate),
-        ]
-        charges = [
-            self.rules.move_charge(primitive) + CONSTANT_CHARGE
-            for primitive in with_constant
-            for _ in _QUANTILES
-        ]
-        split = len(charges)
-        charges += [self.rules.move_charge(primitive) + _SCALING for primitive in with_rate for _ in _RATES]
+        results = [primitive(*operands) for primitive in takers.constant]
+        results += [primitive(scaled) for primitive in takers.rate]
 
         def build(index: int) -> Expression:
-            if index < split:
-                return apply(with_constant[index // len(points)], current, points[index % len(points)])
-            which, rate = divmod(index - split, len(rates))
-            return apply(with_rate[which], apply(MULTIPLY, rates[rate], current))
+            which, point = divmod(index, len(points))
+            if which < len(takers.constant):
+                return apply(takers.constant[which], current, points[point])
+            which, rate = divmod(index - len(points) * len(takers.constant), len(rates))
+            return apply(takers.rate[which], apply(MULTIPLY, rates[rate], current))
 
         block = np.concatenate(results, dtype=np.float32).reshape(-1, self._rows)
-        yield Block(_CONSTANT, Group.CONSTANT, block, np.array(charges), build)
+        return [Block(_CONSTANT, Group.CONSTANT, block, takers.charges, build)]
 
-    def _scaled(self, current: Expression, plan: _Plan, objective: LogLoss) -> Iterator[Block]:
+    def _scaled(self, current: Expression, addable: _Addable, objective: LogLoss) -> list[Block]:
         """x + k*y with the k of a joint fit, and f(x, k*y) with the k that matches their magnitudes."""
-        values, bank = self.board.values(current), self.bank
-        stack = bank.stack(plan.addable).reshape(-1, self._rows)
-        charges = bank.charges[plan.addable] + (_SCALING + OPERATOR_CHARGE)
-        number = apply(MULTIPLY, 1, current) if self.rules.kind(current).shape == "flag" else current
+        values, operands = self.board.values(current), addable.operands
 
-        def build(primitives: list[Primitive], start: int, factors: Array, index: int) -> Expression:
+        def build(primitives: list[Primitive], factors: Array, index: int) -> Expression:
             which, index = divmod(index, len(factors))
-            operand = bank.operands[plan.addable[start + index]]
-            return apply(primitives[which], number, apply(MULTIPLY, factors[index], operand))
+            number = apply(MULTIPLY, 1, current) if is_flag(current) else current
+            return apply(primitives[which], number, apply(MULTIPLY, factors[index], operands[index]))
 
-        step = max(BLOCK_VALUES // self._rows, 1)
-        for start in range(0, len(stack), step):
-            part = stack[start : start + step]
-            factors, result = np.empty(len(part), np.float32), np.empty_like(part)
-            kernel.blend(values, part, objective.residual, objective.curvature, factors, result)
-            yield Block(
-                _BLEND,
-                Group.SCALED,
-                result,
-                charges[start : start + step],
-                partial(build, [ADD], start, factors),
+        factors, result = np.empty(len(operands), np.float32), np.empty_like(addable.stack)
+        kernel.blend(values, addable.stack, objective.residual, objective.curvature, factors, result)
+        blocks = [Block(_BLEND, Group.SCALED, result, addable.charges, partial(build, [ADD], factors))]
+        if len(addable.matched_charges):
+            magnitude = np.abs(values).sum()
+            pair = (
+                values[None].repeat(len(addable.inputs), axis=0).ravel(),
+                (magnitude * addable.inputs).ravel(),
             )
-        if plan.inputs and plan.with_factor:
-            inputs = stack[: plan.inputs]
-            factors = np.abs(values).sum() / np.abs(inputs).sum(axis=1)
-            pair = (values[None].repeat(len(inputs), axis=0).ravel(), (factors[:, None] * inputs).ravel())
-            block = np.concatenate([primitive(*pair) for primitive in plan.with_factor], dtype=np.float32)
-            charged = np.concatenate([charges[: plan.inputs]] * len(plan.with_factor))
-            yield Block(
-                _MATCHED,
-                Group.SCALED,
-                block.reshape(-1, self._rows),
-                charged,
-                partial(build, plan.with_factor, 0, factors),
+            result = np.concatenate([primitive(*pair) for primitive in addable.takers], dtype=np.float32)
+            matched = partial(build, addable.takers, magnitude / addable.magnitudes)
+            blocks.append(
+                Block(
+                    _MATCHED, Group.SCALED, result.reshape(-1, self._rows), addable.matched_charges, matched
+                )
             )
+        return blocks

@@ -12,7 +12,7 @@ import pandas as pd
 
 from compose.envs.blocks import BLOCK_VALUES, Block, Group, stacked_call
 from compose.envs.board import Board
-from compose.envs.extend import Extender
+from compose.envs.extend import Extender, Takers
 from compose.envs.families import Bank, Family
 from compose.envs.finalists import threshold
 from compose.envs.moves import survey
@@ -96,9 +96,11 @@ def _gather(board: Board) -> Stock:
             yield from charged(expression, extender.applications(expression, families))
 
     def with_constants(expression: Expression) -> Iterator[Block]:
-        plan = board.alone.plan(expression)
-        takers = [primitive for primitive in plan.with_constant if primitive not in (SUBTRACT, LESS)]
-        return charged(expression, board.alone.constants(expression, takers, plan.with_rate))
+        constant, rate, _ = board.alone.plan(expression).takers
+        takers = Takers.of(
+            [primitive for primitive in constant if primitive not in (SUBTRACT, LESS)], rate, rules
+        )
+        return charged(expression, board.alone.constants(expression, takers))
 
     leaves = _leaves(board)
     stock.inputs = list(dict.fromkeys([*best(board.blocks(leaves), min(len(leaves), 400)), *leaves]))
