@@ -7,6 +7,7 @@ import argparse
 import json
 import platform
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -88,6 +89,7 @@ def ten_sites(
     options: argparse.Namespace, seeds: int | None = None
 ) -> Iterator[tuple[str, int, pd.DataFrame]]:
     for name in SITES[3:5] if options.quick else SITES:
+        print(f"{name}...", file=sys.stderr)
         X, y = table(name)
         for seed in range(1 if options.quick else seeds or 5):
             yield name, seed, site(X, y, seed)
@@ -171,7 +173,7 @@ def disguised(seed: int) -> pd.DataFrame:
 def statement(options: argparse.Namespace) -> Part:
     """How often "95% are found" is false. The test holds for any learner, so a quick one is used."""
     suites = {
-        "the ten sites": ((seed, frame, 40) for _, seed, frame in ten_sites(options, seeds=10)),
+        "the ten sites": ((seed, frame, 40) for _, seed, frame in ten_sites(options, seeds=20)),
         "disguised targets": ((seed, disguised(seed), 200) for seed in range(4 if options.quick else 200)),
     }
     figures, checks = {}, []
@@ -216,7 +218,7 @@ def real_experts(options: argparse.Namespace) -> Part:
 def bad_experts(options: argparse.Namespace) -> Part:
     """The ten sites with their grades shuffled, and with their order reversed."""
     rows = []
-    for _, seed, frame in ten_sites(options, seeds=2):
+    for _, seed, frame in ten_sites(options, seeds=1):
         grades = frame["expert"].to_numpy()
         backwards = np.sort(grades)[::-1][np.argsort(np.argsort(grades))]
         for kind, spoilt in (

@@ -47,6 +47,7 @@ def init(
     include: options.Include = None,
     category: options.Category = None,
     vector: options.Vectors = None,
+    types: options.Type = None,
     primitives: options.Primitives = None,
     learner: dig.Learner = "compose",
     effort: options.Effort = EFFORT,
@@ -70,7 +71,7 @@ def init(
         cost=cost,
         suspect=suspect,
         qc=qc,
-        **_columns(ignore, include, category, vector, primitives),
+        **_columns(ignore, include, category, vector, types, primitives),
         carry=carry or (),
         learner=learner,
         effort=effort,
@@ -84,9 +85,9 @@ def init(
 
 
 def _columns(*lists: dig.Many) -> dict[str, Any]:
-    ignore, include, category, vector, primitives = (values or [] for values in lists)
+    ignore, include, category, vector, types, primitives = (values or [] for values in lists)
     named = {"ignore": ignore, "include": include, "categories": category, "primitives": primitives}
-    return named | {"vectors": pairs(vector, "--vector")}
+    return named | {"vectors": pairs(vector, "--vector"), "types": pairs(types, "--type")}
 
 
 def _introduce(site: "DigProject", as_json: bool) -> None:
@@ -197,6 +198,7 @@ def simulate(
     include: options.Include = None,
     category: options.Category = None,
     vector: options.Vectors = None,
+    types: options.Type = None,
     primitives: options.Primitives = None,
     learner: dig.Learner = "compose",
     effort: options.Effort = EFFORT,
@@ -228,7 +230,7 @@ def simulate(
             learner=learner,
             effort=effort,
             random_state=seed,
-            **_columns(ignore, include, category, vector, primitives) | settings,
+            **_columns(ignore, include, category, vector, types, primitives) | settings,
         )
     if as_json:
         say_json(simulation.table.to_dict("index"))

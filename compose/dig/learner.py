@@ -83,7 +83,9 @@ def _search(
     # The columns were screened on the whole site. Naming them keeps a small sample from screening them again.
     grouped = {name for group in layout["vectors"].values() for name in group}
     columns = {
-        name: Column(category=name in layout["categories"]) for name in features if name not in grouped
+        name: Column(category=name in layout["categories"], type=layout["types"].get(name))
+        for name in (*features, *layout["vectors"])
+        if name not in grouped
     }
     settings = Settings(
         primitives=library,

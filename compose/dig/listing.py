@@ -8,7 +8,7 @@ import pandas as pd
 
 from compose.dig import grades, resemblance, stopping
 from compose.dig.equations import Array
-from compose.dig.ranking import NO_LEARNER
+from compose.dig.ranking import LEARNER, NO_LEARNER
 from compose.dig.state import BLOCKED, EMPTY, OPEN, OUTCOMES, TARGET, State
 
 CATEGORIES = ("cannot analyse", "likely target", "cannot decide", "likely clutter")
@@ -97,8 +97,7 @@ def extremes(state: State, each: int = 3) -> tuple[list[tuple[str, str]], list[t
 def inconsistent(state: State, embedding: resemblance.Embedding, most: int) -> pd.DataFrame:
     """Grades far from those that the expert gave to anomalies that measure, and so score, alike."""
     given = grades.combine(grades.log_odds(state))
-    score = np.full(len(given), np.nan)
-    score[: len(state.ranking.opinions)] = state.ranking.opinions[:, 1]
+    score = state.ranking.opinion(LEARNER, len(given))
     rows = np.flatnonzero(np.isfinite(given + score) & ~state.flags["unreadable"])
     found = []
     if len(rows) >= 10 and state.ranking.about["learner"] != NO_LEARNER:

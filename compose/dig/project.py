@@ -67,6 +67,7 @@ class DigProject:
         include: Iterable[str] = (),
         categories: Iterable[str] = (),
         vectors: Vectors | None = None,
+        types: Mapping[str, str] | None = None,
         learner: Any = None,
         primitives: Source = (),
         effort: float = EFFORT,
@@ -82,7 +83,7 @@ class DigProject:
             result: A column with the results of holes already dug.
             cost, suspect, qc: Columns with each hole's cost, suspect measurements and known seeded items.
             carry: Columns for the crew's sheet. Like all those above, they are never learnt from.
-            ignore, include, categories, vectors: As for a fit.
+            ignore, include, categories, vectors, types: As for `compose fit`.
             learner: Any scikit-learn classifier, "logistic" or "forest". By default, Compose's search.
             rules: Any setting of `set`, such as `method="paper"` or `recall=0.95`.
         """
@@ -116,6 +117,7 @@ class DigProject:
             "effort": float(effort),
             "seed": int(random_state),
         }
+        layout["types"] = survey.typed(layout, types or {})
         anomalies, table = survey.read_survey(frame, layout, library)
         body: Body = {"layout": layout, "rules": asdict(settings), "anomalies": anomalies}
         body["results"] = changes.imported(State(), body, frame)

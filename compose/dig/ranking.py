@@ -44,6 +44,11 @@ class Ranking:
     def probability(self) -> Array:
         return expit(self.log_odds.astype(np.float64))
 
+    def opinion(self, source: str, anomalies: int) -> Array:
+        """One source's log-odds, with NaN for the anomalies that came after this round."""
+        known = self.opinions[:, OPINIONS.index(source)].astype(np.float64)
+        return np.concatenate([known, np.full(anomalies - len(known), np.nan)])
+
     def reasons(self, row: int) -> str:
         """What the learner and the holes dug so far say about one anomaly."""
         if row >= len(self.log_odds):

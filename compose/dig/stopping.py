@@ -7,6 +7,7 @@ import numpy as np
 
 from compose.dig import verification
 from compose.dig.equations import PRIORITIES, Array, worth_digging
+from compose.dig.ranking import GRADE
 from compose.dig.state import BLOCKED, EMPTY, OPEN, TARGET, Draw, State
 from compose.dig.wording import count, some
 
@@ -157,9 +158,10 @@ def in_order(state: State, among: Array) -> Array:
     """Those anomalies in digging order: the mandatory, those above the line, then the rest."""
     rows = np.flatnonzero(among)
     priority = PRIORITIES[state.rules.order](state.probability[rows], state.cost[rows])
-    # Tables often come sorted by place or by class, so ties are not left in the table's order.
+    # Tables often come sorted by place or by class, so what the grade leaves tied is shuffled.
     ties = np.random.default_rng(state.layout["seed"]).random(len(state.ids))[rows]
-    return rows[np.lexsort((ties, -priority, ~above_line(state)[rows], ~mandatory(state)[rows]))]
+    grade = np.nan_to_num(state.ranking.opinion(GRADE, len(state.ids))[rows], nan=-np.inf)
+    return rows[np.lexsort((ties, -grade, -priority, ~above_line(state)[rows], ~mandatory(state)[rows]))]
 
 
 def choose(state: State, size: int, past_stop: bool) -> tuple[Array, Draw | None]:

@@ -15,7 +15,7 @@ from compose.primitives.errors import ComposeError
 from compose.primitives.formula import format_constant
 from compose.primitives.infer import Vectors, infer_schema, vector_columns
 from compose.primitives.library import Library
-from compose.primitives.schema import plain, read_categories, read_numbers
+from compose.primitives.schema import match_name, plain, read_categories, read_numbers
 from compose.tables.read import find_column
 from compose.tables.screen import screen
 from compose.tables.spelling import GAPS
@@ -98,6 +98,11 @@ def lay_out(
         "carry": carried,
         "left_out": left_out,
     }
+
+
+def typed(layout: Layout, types: Mapping[str, str]) -> dict[str, str]:
+    """The expert's own type for some columns or vectors, under the site's spelling of their names."""
+    return {match_name(name, [*layout["vectors"], *layout["features"]]): tag for name, tag in types.items()}
 
 
 def read_ids(column: pd.Series) -> list[str]:

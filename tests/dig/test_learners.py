@@ -1,14 +1,17 @@
 """Compose's own search in the loop, other classifiers, and the replay."""
 
+from typing import Annotated
+
 import numpy as np
 import pytest
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.sites import empty_share, relative_cost
-from compose import ComposeClassifier, ComposeError
+from compose import ComposeClassifier, ComposeError, Scalar, Tag, primitive
 from compose.dig import Assessment, DigProject, simulate
 
 OWN = """
@@ -63,6 +66,23 @@ def test_the_primitives_file_is_needed_only_to_learn_and_never_run_unasked(start
         site.next()
     own.write_text(OWN)
     assert len(DigProject.open(tmp_path / "site0.db", primitives=[own]).next()) == 20
+
+
+def test_a_primitive_can_ask_for_the_experts_own_type(start, survey):
+    @primitive
+    def sway(x: Annotated[Scalar, Tag("Signal")]) -> Scalar:
+        return np.sin(3 * x)
+
+    frame = survey()[0]
+    frame["grade"] = 0.5 + 0.48 * np.sin(3 * frame["b"])
+    site = start(frame, learner=None, primitives=[sway], types={"B": "Signal"})
+    assert "sway(b)" in site.log()[0]["program"]
+
+
+def test_a_learner_with_nothing_to_say_leaves_the_experts_order(start, survey):
+    frame = survey()[0]
+    holes = start(frame, method="paper", learner=DummyClassifier()).next(30)["id"]
+    assert frame.set_index("id")["grade"][holes].tolist() == frame["grade"].nlargest(30).tolist()
 
 
 def test_one_sites_model_grades_the_next(start, survey, dig_to_stop, tmp_path):
