@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
@@ -23,10 +24,10 @@ from compose.primitives.kinds import Array
 # isort: split
 import torch  # after `networks`, which names the install command if it is missing
 
-EXPANSIONS = 128  # of one search
+EXPANSIONS = 80  # in one game
 _NEAR_BEST = 2.0  # nats: a term that falls this far short of the best earns 1/e of the credit
-_REAL_STEP = 5.0  # nats: the gain over a node and its ancestors that earns full credit
-_UPDATES, _BATCH = 40, 24
+_REAL_STEP = 4.0  # nats: the gain over a node and its ancestors that earns full credit
+_UPDATES, _BATCH = 40, 48
 _SCORE, _CHARGE = FEATURES.index("score"), FEATURES.index("charge")
 
 
@@ -37,46 +38,52 @@ class Lesson(NamedTuple):
     credit: Array  # adds up to at most 1
 
 
-def review(game: Game, rng: np.random.Generator, guide: Policy | None = None) -> Lesson:
-    """Search best first, by a noisy priority, and credit the moves on the way to the best terms."""
-    boldness = rng.uniform(1, 4)
-    frontier: list[tuple[float, int, int]] = []  # less the priority, the parent's number, the move's index
-    offers: list[tuple[State, Moves]] = []
-    rows, parents, own, best = [], [0], [-inf], []
+@dataclass
+class Reviewer:
+    """An agent that searches best first, by a noisy priority, and notes a lesson from each game.
 
-    def expand(state: State, limit: int) -> None:
-        moves = game.moves(state, limit)
-        features = moves.features
-        priority = boldness * features[:, _SCORE] - 2.5 * features[:, _CHARGE]
-        priority = priority if guide is None else 0.4 * guide(features)
-        for index, value in enumerate((priority + 0.35 * rng.gumbel(size=len(moves))).tolist()):
-            heapq.heappush(frontier, (-value, len(offers), index))
-        offers.append((state, moves))
-        best.append(moves.scores.max(initial=-inf))
+    It serves one task, whose rounds it must play in order.
+    """
 
-    expand(game.initial, 192)
-    reached: dict[float, float] = {}
-    while frontier and len(offers) < EXPANSIONS:
-        _, parent, index = heapq.heappop(frontier)
-        state, moves = offers[parent]
-        if moves.charges[index] < reached.get(moves.keys[index], inf) - 1e-6:
-            reached[moves.keys[index]] = moves.charges[index]
-            rows.append(in_context(moves.features)[index])
-            parents.append(parent)
-            own.append(max(own[parent], moves.scores[index]))
-            expand(game.play(state, moves[index]), 32)
-    for node in range(len(parents) - 1, 0, -1):
-        best[parents[node]] = max(best[parents[node]], best[node])
-    below = np.array(best[1:])
-    credit = np.exp((below - best[0]) / _NEAR_BEST) * ((below - own[1:]) / _REAL_STEP).clip(0, 1)
-    return Lesson(np.reshape(rows, (-1, len(MOVE_FEATURES))), credit / max(credit.sum(), 1))
+    guide: Policy | None = None
+    lessons: list[Lesson] = field(default_factory=list)
+    record: float = -inf  # the best score of the earlier rounds: finding it again teaches nothing
 
+    def play(self, game: Game, rng: np.random.Generator) -> None:
+        boldness = rng.uniform(1, 4)
+        frontier: list[
+            tuple[float, int, int]
+        ] = []  # less the priority, the parent's number, the move's index
+        offers: list[tuple[State, Moves]] = []
+        rows, parents, own, best = [], [0], [self.record], []
 
-def lessons(game: Game, rng: np.random.Generator, guide: Policy | None = None) -> list[Lesson]:
-    """Review a game, and then a second round in which its best terms are operands, as in a real search."""
-    first = review(game, rng, guide)
-    seeds = [entry.expression for entry in game.pool.best(24, each=4)]
-    return [first, review(Game(game.board, rng, seeds=seeds, stock=game.stock), rng)]
+        def expand(state: State, limit: int) -> None:
+            moves = game.moves(state, limit)
+            if self.guide is None:
+                priority = boldness * moves.features[:, _SCORE] - 2.5 * moves.features[:, _CHARGE]
+            else:
+                priority = 0.4 * self.guide(moves.features)
+            for index, value in enumerate((priority + 0.35 * rng.gumbel(size=len(moves))).tolist()):
+                heapq.heappush(frontier, (-value, len(offers), index))
+            offers.append((state, moves))
+            best.append(moves.scores.max(initial=-inf))
+
+        expand(game.initial, 192)
+        reached: dict[float, float] = {}
+        while frontier and len(rows) < EXPANSIONS:
+            _, parent, index = heapq.heappop(frontier)
+            state, moves = offers[parent]
+            if moves.charges[index] < reached.get(moves.keys[index], inf) - 1e-6:
+                reached[moves.keys[index]] = moves.charges[index]
+                rows.append(in_context(moves.features)[index])
+                parents.append(parent)
+                own.append(max(own[parent], moves.scores[index]))
+                expand(game.play(state, moves[index]), 32)
+        for node in range(len(parents) - 1, 0, -1):
+            best[parents[node]] = max(best[parents[node]], best[node])
+        below, self.record = np.array(best[1:]), max(self.record, best[0])
+        credit = np.exp((below - best[0]) / _NEAR_BEST) * ((below - own[1:]) / _REAL_STEP).clip(0, 1)
+        self.lessons.append(Lesson(np.reshape(rows, (-1, len(MOVE_FEATURES))), credit / max(credit.sum(), 1)))
 
 
 def foresight(taught: Iterable[Lesson], policy: NetworkPolicy | None) -> float:

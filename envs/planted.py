@@ -29,9 +29,13 @@ _BENCHMARK_RULES = (
     "a/b", "a*b", "a/b**2", "a*b*c", "a**2 + b**2", "a*b*c/d", "a*b - c*d", "a*exp(-b/c)",
     "abs(a - b)/(a + b)", "log(a/b)/(c + d)", "a*b/(c - d)**2", "(a - b)**2 + (c - d)**2",
 )  # fmt: skip
-_SECRET_RULES: tuple[
-    int, ...
-] = ()  # fingerprints of the benchmark's rules that nobody tuning the search may read
+# Its fresh rules stand here as fingerprints, so that nobody who tunes the search has to read them.
+_FRESH_RULES = (
+    4882621, 186418035, 197817074, 753669188, 892263430, 935032206, 1011716026, 1239377513, 1291170966,
+    2014099854, 2035175964, 2070946788, 2087658991, 2544532144, 2863811336, 2890861179, 2921165600,
+    2958730423, 3242718503, 3469664904, 3616743861, 3777332001, 3788589032, 3952028402, 4181904129,
+    4270899326,
+)  # fmt: skip
 
 
 class Task(NamedTuple):
@@ -68,7 +72,7 @@ def _library() -> Library:
 @cache
 def _reserved() -> frozenset[int]:
     rules = (parse(text, _library().primitives, {}, free=True) for text in _BENCHMARK_RULES)
-    return frozenset([*map(fingerprint_of, rules), *_SECRET_RULES])
+    return frozenset([*map(fingerprint_of, rules), *_FRESH_RULES])
 
 
 def _grow(leaves: list[Expression], rng: np.random.Generator) -> Expression:

@@ -12,15 +12,17 @@ import numpy as np
 import pandas as pd
 
 from compose.agents.saved import Method
+from compose.envs.board import Board
 from compose.envs.game import Game
 from compose.envs.planted import Task
+from compose.envs.problem import Problem
+from compose.envs.rules import Rules
 from compose.envs.task_env import Table, task_source
-from compose.envs.tasks import table_game
 from compose.primitives.errors import ComposeError
 from compose.primitives.infer import Vectors, as_frame
 from compose.primitives.library import Library, Source
 
-DEFAULT_STEPS = {"q": 65_536, "dqn": 131_072, "ppo": 131_072, "guide": 327_680}
+DEFAULT_STEPS = {"q": 65_536, "dqn": 65_536, "ppo": 65_536, "guide": 163_840}
 _STAGE_STEPS = {"q": 4096, "dqn": 4096, "ppo": 4096, "guide": 8192}
 _ROLLOUT = 512  # steps are taken this many at a time
 _MAX_STEPS = 10**8
@@ -65,8 +67,12 @@ class Plan:
     def source(self, held_out: bool) -> Callable[[np.random.Generator], Task]:
         return task_source(self.tables, held_out)
 
+    def board(self, task: Task) -> Board:
+        problem = Problem.from_table(task.X, task.y, self.library, self.vectors)
+        return Board(problem, Rules(problem.schema, self.library))
+
     def game(self, task: Task) -> Game:
-        return table_game(task.X, task.y, self.library, self.vectors)
+        return Game(self.board(task), np.random.default_rng(0))
 
     def describe(self) -> dict[str, Any]:
         """The plan in plain values. Of the user's tables they hold only a digest."""

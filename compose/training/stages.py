@@ -12,9 +12,12 @@ from compose.agents.base import make_agent
 from compose.agents.policies import NetworkPolicy, Values, greedy_values, play_episodes, random_values
 from compose.agents.saved import SavedAgent
 from compose.agents.tabular import CellTable, q_learn
+from compose.clock import Clock
+from compose.envs.board import Board
 from compose.envs.game import Game
 from compose.envs.task_env import TasksEnv
 from compose.primitives.kinds import Array
+from compose.rounds import explore
 from compose.training.plan import Plan
 
 Arrays = dict[str, Array]
@@ -22,6 +25,7 @@ Arrays = dict[str, Array]
 _ENVS = 8
 _EPISODES_PER_TASK = 24
 _WATCHED_TASKS = 24
+_THREE_ROUNDS = 0.15  # an effort
 _TRAINING, _WATCHING = 1, 2  # streams of random numbers
 
 
@@ -102,14 +106,10 @@ class GuideCoach(Coach):
         self, arrays: Arrays | None, steps: int, done: float, rng: np.random.Generator
     ) -> tuple[Arrays, float]:
         hindsight, draw = self._hindsight, self.plan.source(held_out=False)
-        guide = NetworkPolicy(arrays) if arrays else None
-        games = (self.plan.game(draw(rng)) for _ in range(steps // (2 * hindsight.EXPANSIONS)))
-        # Half the searches follow the guide, to meet the states it leads to; half keep the lessons broad.
-        taught = [
-            lesson
-            for turn, game in enumerate(games)
-            for lesson in hindsight.lessons(game, rng, guide if turn % 2 else None)
-        ]
+        guide, taught = NetworkPolicy(arrays) if arrays else None, []
+        while len(taught) * hindsight.EXPANSIONS < steps:
+            # Half the searches follow the guide, to meet the states it leads to; half keep the lessons broad.
+            taught += self._review(self.plan.board(draw(rng)), guide if rng.random() < 0.5 else None, rng)
         arrays = hindsight.imitate(arrays, taught, done, int(rng.integers(2**31)))
         return arrays, hindsight.foresight(taught, NetworkPolicy(arrays))
 
@@ -118,7 +118,14 @@ class GuideCoach(Coach):
 
     @cached_property
     def _watched_lessons(self) -> list[Any]:
-        return [self._hindsight.review(game, np.random.default_rng(0)) for game in self._watched]
+        rng = np.random.default_rng(0)
+        return [lesson for game in self._watched for lesson in self._review(game.board, None, rng)]
+
+    def _review(self, board: Board, guide: NetworkPolicy | None, rng: np.random.Generator) -> list[Any]:
+        """Lessons from the very games that a fit would deal: later ones build on the earlier ones' terms."""
+        reviewer = self._hindsight.Reviewer(guide)
+        explore(board, reviewer, _THREE_ROUNDS, 1, [int(rng.integers(2**31))], Clock(), lambda _: None)
+        return reviewer.lessons
 
 
 def coach(plan: Plan) -> Coach:

@@ -8,7 +8,7 @@ import torch  # noqa: E402
 from stable_baselines3.common.env_checker import check_env  # noqa: E402
 from stable_baselines3.common.logger import Logger  # noqa: E402
 
-from compose.agents.hindsight import review  # noqa: E402
+from compose.agents.hindsight import Reviewer  # noqa: E402
 from compose.agents.networks import MaskedDQN, MaskedDQNPolicy, SlotNetworks, seeded  # noqa: E402
 from compose.agents.policies import NetworkPolicy  # noqa: E402
 from compose.agents.sb3 import DQNAgent, PPOAgent  # noqa: E402
@@ -87,7 +87,9 @@ def test_learning_on_a_table_gives_a_legal_policy(learner):
 
 
 def test_hindsight_credits_the_parts_of_the_rule_and_not_the_finished_rule():
-    lesson = review(table_game(X, Y), np.random.default_rng(0))
+    reviewer = Reviewer()
+    reviewer.play(table_game(X, Y), np.random.default_rng(0))
+    (lesson,) = reviewer.lessons
     gains = lesson.features[:, MOVE_FEATURES.index("threshold gain")]
     assert lesson.credit.sum() == pytest.approx(1)
     assert lesson.credit[gains > 0.99].sum() < 0.01
