@@ -87,7 +87,7 @@ class MCTS:
         base = game.value(State(state.kept, None, state.moves_left))
         charges: dict[float, float] = {}  # the lowest charge at which each output was reached
         grown = []
-        while not root.exhausted and game.work < until and not game.spent:
+        while not root.visits or not (root.exhausted or game.work >= until or game.spent):
             path = self._descend(game, root, base, charges)
             leaf = path[-1]
             # No extension can beat a perfect gain less the charges already run up.

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, takewhile
 from math import inf, log2
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -63,7 +66,7 @@ class Findings:
 
 def play_game(
     board: Board, stock: Stock, agent: Agent, history: History, judged: frozenset[Expression], budget: float,
-    seed: Sequence[int], clock: Clock,
+    clock: Clock, seed: Sequence[int],
 ) -> Findings:  # fmt: skip
     """One task: an agent plays, and the best terms that are not yet `judged` are scored exactly."""
     rng = np.random.default_rng(seed)
@@ -104,11 +107,9 @@ def explore(
             frozenset(found.finalists),
             found.worth,
         )
-        tasks = [
-            (board, stock, agent, history, judged, round_budget / games, [*seed, number, game], clock)
-            for game in range(games)
-        ]
-        for result in _run(tasks, n_jobs):
+        play = partial(play_game, board, stock, agent, history, judged, round_budget / games, clock)
+        tasks = [partial(play, [*seed, number, game]) for game in range(games)]
+        for result in _run(tasks, n_jobs, clock):
             found.absorb(result)
         idle = 0 if found.worth > before + _PROGRESS else idle + 1
         progress((number + 1) / rounds)
@@ -129,9 +130,11 @@ def _patience(found: Findings, full_score: float) -> int:
     return 3 if explained > 0.5 or ranked[0].worth < 0 else 2
 
 
-def _run(tasks: list[tuple[Any, ...]], n_jobs: int | None) -> list[Findings]:
-    if len(tasks) == 1:
-        return [play_game(*tasks[0])]
-    from joblib import Parallel, delayed
+def _run(games: Sequence[Callable[[], Findings]], n_jobs: int | None, clock: Clock) -> list[Findings]:
+    if len(games) == 1:
+        return [games[0]()]
+    from joblib import Parallel, delayed, wrap_non_picklable_objects
 
-    return Parallel(n_jobs, max_nbytes=None)(delayed(play_game)(*task) for task in tasks)
+    due = chain(games[:1], takewhile(lambda _: not clock(), games[1:]))
+    # The wrapper sends a user's functions whole, to workers that could not import them.
+    return Parallel(n_jobs)(delayed(call)(wrap_non_picklable_objects(game, False)) for game in due)

@@ -1,6 +1,8 @@
 """Tune the constants inside a term. Only finite differences and scans, so any expert's function works."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import count
 
 import numpy as np
@@ -14,13 +16,14 @@ from compose.primitives.expression import (
     Expression,
     Input,
     evaluate,
-    input_names,
     with_constants,
 )
-from compose.primitives.kinds import Array, Parameter, Setting
+from compose.primitives.kinds import Array, Choices, Parameter, Setting
 
 FLIPS = 0.03  # the share of wrong labels that tuning allows for
 _RIDGE = 0.004
+_STRIDES = np.array([1, 0.6, 0.35, 0.2, 0.1, 0.04, 0.015])
+_FULL_STEP_BONUS = np.array([3, 0, 0, 0, 0, 0, 0])  # nats: near the optimum the smooth fit knows best
 _NUDGES = np.array([0.5, 0.7, 0.85, 0.93, 0.97, 1, 1.03, 1.07, 1.18, 1.4, 2])
 
 
@@ -33,7 +36,7 @@ def tune(expression: Expression, problem: Problem, objective: Objective) -> Expr
         values = _scan(expression, values, number, problem, objective)
     smooth = [number for number in range(len(places)) if number not in stepped]
     if smooth:
-        values = _descend(expression, values, smooth, problem)
+        values = _descend(expression, values, smooth, problem, objective)
     return with_constants(expression, values) if places else expression
 
 
@@ -51,23 +54,44 @@ def _places(node: Expression, compared: bool = False) -> list[tuple[Apply, int, 
     return places
 
 
-def _variants(
-    expression: Expression, values: list[Setting], free: Sequence[int], trials: Array, problem: Problem
-) -> Array:
-    """(trials, rows): the term under each line of `trials`, in one pass, since primitives are row-wise."""
-    numbers = count()
+class _Variants:
+    """A term under many values of its `free` constants, in one pass, since primitives are row-wise."""
 
-    def template(node: Expression) -> Expression:
-        if isinstance(node, Apply):
-            return Apply(node.primitive, tuple(map(template, node.arguments)))
-        if isinstance(node, Const):
-            number = next(numbers)
-            return Input(f"#{number}") if number in free else Const(values[number])
-        return node
+    def __init__(
+        self, expression: Expression, values: list[Setting], free: Sequence[int], problem: Problem
+    ) -> None:
+        self._free, self._rows = free, problem.rows
+        self._fixed: dict[str, Array] = {}  # the parts that no free constant reaches, evaluated once
+        numbers = count()
 
-    inputs = {name: np.concatenate([problem.inputs[name]] * len(trials)) for name in input_names(expression)}
-    inputs |= {f"#{number}": trials[:, column].repeat(problem.rows) for column, number in enumerate(free)}
-    return evaluate(template(expression), inputs).reshape(len(trials), problem.rows)
+        def template(node: Expression) -> tuple[Expression, bool]:
+            """The node with inputs in place of its free constants, and whether it has any."""
+            if isinstance(node, Const):
+                number = next(numbers)
+                return (Input(f"#{number}"), True) if number in free else (Const(values[number]), False)
+            if not isinstance(node, Apply):
+                return node, False
+            parts = [template(argument) for argument in node.arguments]
+            varies = any(moving for _, moving in parts)
+            arguments = [freeze(part) if varies and not moving else part for part, moving in parts]
+            return Apply(node.primitive, tuple(arguments)), varies
+
+        def freeze(node: Expression) -> Expression:
+            if isinstance(node, Const):
+                return node
+            name = f"fixed {len(self._fixed)}"
+            self._fixed[name] = evaluate(node, problem.inputs)
+            return Input(name)
+
+        self._template = template(expression)[0]
+
+    def __call__(self, trials: Array) -> Array:
+        """(trials, rows), from (trials, free constants)."""
+        inputs = {name: np.concatenate([values] * len(trials)) for name, values in self._fixed.items()}
+        inputs |= {
+            f"#{number}": trials[:, column].repeat(self._rows) for column, number in enumerate(self._free)
+        }
+        return evaluate(self._template, inputs).reshape(len(trials), self._rows)
 
 
 def _scan(
@@ -78,7 +102,7 @@ def _scan(
     slot, now = node.primitive.arguments[index], values[number]
     options: list[Setting]
     if isinstance(slot, Parameter):
-        options = list(dict.fromkeys([now, *slot.grid(21)]))
+        options = list(dict.fromkeys([now, *slot.grid(13), *_near(slot, now)]))
         trials = [
             with_constants(expression, [*values[:number], option, *values[number + 1 :]])
             for option in options
@@ -98,7 +122,7 @@ def _scan(
         else:
             grid = float(now) * _NUDGES
         options = grid.tolist()
-        block = _variants(expression, values, [number], grid[:, None], problem)
+        block = _Variants(expression, values, [number], problem)(grid[:, None])
     promise = assess(objective, block)
     best = np.flatnonzero(promise >= promise.max() - 1e-6)
     return [
@@ -106,6 +130,16 @@ def _scan(
         options[best[0 if isinstance(slot, Parameter) else len(best) // 2]],
         *values[number + 1 :],
     ]
+
+
+@lru_cache(maxsize=1024)
+def _near(parameter: Parameter, value: Setting) -> list[Setting]:
+    """Values of a range around `value`, finer than the search's grid."""
+    if isinstance(parameter.domain, Choices):
+        return []
+    fine = [parameter.at(position) for position in np.linspace(0, 1, 201)]
+    place = bisect_left(fine, value)  # type: ignore[type-var]
+    return fine[max(place - 4, 0) : place + 5]
 
 
 def _or_undefined(expression: Expression, problem: Problem, seen: dict[Expression, Array]) -> Array:
@@ -117,35 +151,33 @@ def _or_undefined(expression: Expression, problem: Problem, seen: dict[Expressio
 
 
 def _descend(
-    expression: Expression, values: list[Setting], free: Sequence[int], problem: Problem
+    expression: Expression, values: list[Setting], free: Sequence[int], problem: Problem, objective: Objective
 ) -> list[Setting]:
     """Box-Tidwell steps: fit the term together with its derivatives, whose weights then say how far to go."""
+    variants = _Variants(expression, values, free, problem)
     point = best = np.array([values[number] for number in free], dtype=np.float64)
-    lowest, start = np.inf, None
+    lowest, start, rows = np.inf, None, problem.rows
     for _ in range(6):
-        steps = 1e-5 * np.abs(point) + 1e-300
-        block = _variants(expression, values, free, point + np.vstack([0 * steps, np.diag(steps)]), problem)
-        block[1:] = (block[1:] - block[0]) / steps[:, None]
-        # Medians, because a ratio's few huge values must not set the scale.
-        block -= np.partition(block, problem.rows // 2, axis=1)[:, problem.rows // 2, None]
-        sizes = np.abs(block)
-        scales = (
-            np.partition(sizes, 2 * problem.rows // 3, axis=1)[:, 2 * problem.rows // 3]
-            + 0.02 * sizes.mean(axis=1)
-            + 1e-300
-        )
+        nudges = 1e-5 * np.abs(point) + 1e-300
+        block = variants(point + np.eye(len(free) + 1, len(free), -1) * nudges)
+        block[1:] = (block[1:] - block[0]) / nudges[:, None]
+        # Quantiles, because a ratio's few huge values must not set the scale.
+        block -= np.sort(block, axis=1)[:, rows // 2, None]
+        sizes = np.sort(np.abs(block), axis=1)
+        scales = sizes[:, 2 * rows // 3] + 0.01 * sizes[:, -1 - rows // 20] + 1e-9 * sizes[:, -1] + 1e-300
+        if not np.isfinite(scales).all():
+            break
         block /= scales[:, None]
-        loss = np.inf
-        if np.isfinite(block).all():
-            plain = fit_logistic(block[:1], problem, _RIDGE, start, FLIPS)
-            loss = plain.loss + 0.5 * _RIDGE * plain.coefficients[1] ** 2
-        if not loss < lowest:
-            point = best + 0.3 * (point - best)
-            continue
+        plain = fit_logistic(block[:1], problem, _RIDGE, start, FLIPS)
+        if not (loss := plain.loss + 0.5 * _RIDGE * plain.coefficients[1] ** 2) < lowest:
+            break
         best, lowest, start = point, loss, plain.coefficients
         joint = fit_logistic(block, problem, _RIDGE, start, FLIPS)
-        point = point + joint.coefficients[2:] / scales[1:] / (joint.coefficients[1] / scales[0])
-        if plain.loss - joint.loss < 0.1 or not np.isfinite(point).all():
+        if plain.loss - joint.loss < 0.1:
             break
+        # Far from the optimum the term's own weight may vanish or flip, so try many lengths of step.
+        slope = np.copysign(max(abs(joint.coefficients[1]), 0.05 * abs(start[1])), start[1])
+        trials = point + _STRIDES[:, None] * (joint.coefficients[2:] / scales[1:] * scales[0] / slope)
+        point = trials[(assess(objective, variants(trials)) + _FULL_STEP_BONUS).argmax()]
     tuned = dict(zip(free, best.tolist(), strict=True))
     return [tuned.get(number, value) for number, value in enumerate(values)]
