@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from compose.envs.objectives import OBJECTIVES, Objective
 from compose.envs.problem import Problem
 from compose.envs.rules import Rules
 from compose.primitives.errors import ComposeError
-from compose.primitives.expression import Expression, evaluate
+from compose.primitives.expression import Expression, evaluate, evaluate_all
 from compose.primitives.kinds import Array, Kind
 
 _STORE_BYTES = 128 * 2**20
@@ -34,25 +35,30 @@ class Board:
         self.objective = self.given(())
         self._store: dict[Expression, Array] = {}
         widest = max((len(field.columns) for field in problem.schema.fields), default=1)
-        self._capacity = _STORE_BYTES // (4 * problem.rows * widest)
+        self._bytes = 0
         self._noise = np.random.default_rng(1).standard_normal(problem.rows + 4 * widest).astype(np.float32)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "alone"} | {"_store": {}}
+        return {name: value for name, value in vars(self).items() if name != "alone"} | {
+            "_store": {},
+            "_bytes": 0,
+        }
 
     def values(self, expression: Expression) -> Array:
         """float32, for nominating. Kept within a fixed number of bytes."""
         if (values := self._store.get(expression)) is None:
-            if len(self._store) > self._capacity:
-                self._store.clear()
+            if self._bytes > _STORE_BYTES:
+                self._store, self._bytes = {}, 0
+            known = len(self._store)
             values = evaluate(expression, self.problem.inputs, self._store, np.float32)
+            self._bytes += sum(
+                [new.nbytes for new in islice(reversed(self._store.values()), len(self._store) - known)]
+            )
         return values
 
     def exact(self, expressions: Sequence[Expression]) -> Array:
         """float64 (expressions, rows), for deciding."""
-        seen: dict[Expression, Array] = {}
-        values = [evaluate(expression, self.problem.inputs, seen) for expression in expressions]
-        return np.array(values).reshape(len(values), self.problem.rows)
+        return evaluate_all(expressions, self.problem.inputs, self.problem.rows)
 
     def given(self, kept: Sequence[Expression]) -> Objective:
         """The objective for new terms, once these are kept."""

@@ -176,8 +176,7 @@ def with_constants(expression: Expression, values: Iterable[Setting]) -> Express
 def apply(primitive: Primitive, *arguments: Expression | float) -> Apply:
     """Build a node, with plain numbers as constants."""
     wrapped: Sequence[Expression] = [
-        argument if isinstance(argument, Input | Level | Const | Apply) else Const(float(argument))
-        for argument in arguments
+        argument if isinstance(argument, Expression) else Const(float(argument)) for argument in arguments
     ]
     return Apply(primitive, tuple(wrapped))
 

@@ -56,7 +56,9 @@ class Averager:
 
     def best(self, directions: Array) -> Average:
         given = tuple(range(self.required))
-        shrunk = self._prove(self._best_spread(self._fit(directions, given, 3)), self.terms.composed)
+        shrunk = self._prove(
+            self._best_spread(self._fit(directions, given, 3)), ~self.terms.simple | self.terms.stated
+        )
         law = self._prove(self._fit(directions[:0], given, 0), np.ones(len(self.terms), bool))
         lead = law.evidence - shrunk.evidence
         if len(law.proven) == self.required or lead < 0:

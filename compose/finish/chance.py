@@ -10,7 +10,7 @@ from compose.finish.terms import standardise, values_of
 from compose.primitives.expression import Apply, Expression
 from compose.primitives.kinds import Array
 
-LEVEL = 0.09
+LEVEL = 0.12
 _DRAWS = 999
 
 

@@ -17,7 +17,7 @@ from compose.envs.rules import Rules
 from compose.finish import chance
 from compose.finish.average import Average, Averager
 from compose.finish.prior import prior_directions
-from compose.finish.shorten import shorten
+from compose.finish.shorten import choosiness, shorten
 from compose.finish.terms import Terms, tabulate
 from compose.finish.weigh import Scales, rounded
 from compose.primitives.expression import Apply, Expression
@@ -104,7 +104,10 @@ def _choices(
     curvature = problem.weight * (p * (1 - p) + 0.04)
     goals = np.vstack([long.log_odds, long.resampled(problem, _RESAMPLES, rng)]) - problem.offset
     goals += trust * problem.weight * (problem.target - p) / curvature
-    least_gain = _LEAST_GAIN * (5 if long.proven else 1) + 4 * trust**2
+    least_gain = (
+        _LEAST_GAIN * choosiness(room) * min(curvature.sum() / 20, 1) * (5 if long.proven else 1)
+        + 4 * trust**2
+    )
     return shorten(terms, goals, curvature, room, long.proven, least_gain)
 
 

@@ -8,8 +8,10 @@ from compose.envs.rules import Rules
 from compose.finish.terms import Terms
 from compose.primitives.expression import Apply, Const, Expression, is_flag
 from compose.primitives.kinds import Array
+from compose.primitives.program import TERM_OVERHEAD
 
 _RANK = 320  # directions kept
+_PLAIN_SHARE = 0.6
 _PAIR_SHARE = 0.3  # the variance of all terms in several sources, against 1 for all terms in one
 
 
@@ -40,9 +42,8 @@ def _variances(terms: Terms, rules: Rules, problem: Problem) -> Array:
     squares = terms.values * terms.values
     share = problem.weight / problem.weight.sum()
     # Long terms, steps and terms that rest on a few outlying rows all get less.
-    weight = (
-        terms.simple * np.exp(-0.15 * terms.charges) / np.sqrt((squares * squares) @ share.astype(np.float32))
-    )
+    steady = 1 / np.sqrt((squares * squares) @ share.astype(np.float32) + 1e-9, dtype=np.float64)
+    weight = terms.simple * np.exp(-0.15 * terms.charges) * steady
     weight *= [0.3 if isinstance(item, Apply) and is_flag(item) else 1.0 for item in terms.expressions]
     weight /= np.bincount(group, weight)[group] + 1e-300
     weight *= np.exp(
@@ -55,6 +56,9 @@ def _variances(terms: Terms, rules: Rules, problem: Problem) -> Array:
     for part in (single & named, single & ~named):
         weight[part] /= weight[part].sum() + 1e-300
     weight[~single] *= _PAIR_SHARE
+    # Plain columns get a share whatever their own gain: one may matter only as a correction to another.
+    plain = (terms.sizes == 1 + TERM_OVERHEAD) * steady
+    weight += _PLAIN_SHARE * plain / (plain.sum() + 1e-300)
     return weight
 
 

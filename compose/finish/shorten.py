@@ -7,9 +7,15 @@ import numpy as np
 from compose.finish.terms import Terms
 from compose.primitives.kinds import Array
 
+_EXPERTS_WORD = 4  # of near twins, the one that the expert named should be printed
 _RIDGE = 0.3
 _NOVELTY = 0.02  # the share of a term that the chosen ones must leave unexplained
 MOST_TERMS = 100
+
+
+def choosiness(room: float) -> float:
+    """1 for a formula that is meant to be read, falling towards 0 as the room allowed says it is not."""
+    return float(np.clip(50 / room, 0.15, 1) ** 2)
 
 
 def shorten(
@@ -32,9 +38,10 @@ def shorten(
     fits = (goals * root).astype(np.float32) @ values.T
     whole = np.einsum("tn,tn->t", values, values)
     norms = np.tile(whole + _RIDGE, (len(goals), 1))
-    floors = _NOVELTY * whole + 1.5 * _RIDGE * (whole > 10 * _RIDGE)
+    floors = _NOVELTY * choosiness(room) * whole + 1.2 * _RIDGE * (whole > 10 * _RIDGE)
     eligible = terms.simple.copy()
     eligible[list(first)] = True
+    appeal = np.where(terms.stated, _EXPERTS_WORD, 1) / sizes
     rooms = np.full(len(goals), float(room))
     steps = int(min(MOST_TERMS, room // sizes.min(), len(terms)))
     factors = np.zeros((len(goals), steps, len(terms)), np.float32)  # a Cholesky factor, grown a line a step
@@ -48,7 +55,7 @@ def shorten(
             & (fits * terms.signs >= 0)
             & eligible
         )
-        best = (gains / sizes).argmax(axis=1)
+        best = (gains * appeal).argmax(axis=1)
         active = gains[lines, best] > 0
         if step < len(first):
             best[0], active[0] = first[step], True

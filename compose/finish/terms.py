@@ -12,7 +12,7 @@ from compose.envs.logistic import Fit, probability
 from compose.envs.pool import Pool
 from compose.envs.problem import Problem
 from compose.envs.rules import THRESHOLD_CHARGE, Rules
-from compose.primitives.expression import Apply, Expression, evaluate, input_names, nodes
+from compose.primitives.expression import Apply, Expression, evaluate, evaluate_all, input_names, nodes
 from compose.primitives.kinds import Array
 from compose.primitives.program import TERM_OVERHEAD
 
@@ -33,7 +33,7 @@ class Terms:
     charges: Array
     signs: Array  # the sign that a stated direction demands of the weight, or 0
     simple: Array  # True for the terms that a game can start with
-    composed: Array  # True for those that the games found, and the hints
+    stated: Array  # True for hints, and for primitives bound to columns
     gains: Array  # on its own, to second order
     worth: Array  # on its own, exactly and less its charge; -inf unless it was a finalist
 
@@ -43,14 +43,7 @@ class Terms:
 
 def values_of(expressions: Sequence[Expression], problem: Problem) -> Array:
     """float64 (expressions, rows)."""
-    values = np.empty((len(expressions), problem.rows))
-    widest = max((len(field.columns) for field in problem.schema.fields), default=1)
-    seen: dict[Expression, Array] = {}
-    for index, expression in enumerate(expressions):
-        if len(seen) * 8 * problem.rows * widest > _STORE_BYTES:
-            seen.clear()
-        values[index] = evaluate(expression, problem.inputs, seen)
-    return values
+    return evaluate_all(expressions, problem.inputs, problem.rows)
 
 
 def standardise(values: Array, weight: Array) -> tuple[Array, Array]:
@@ -92,7 +85,10 @@ def tabulate(
         entry.expression for kind in (False, True) for entry in pool.best(_FOUND, each=8, corrections=kind)
     ]
     offered = dict.fromkeys([*pool.basics, *worth, *map(core, found)])
-    listed = [*required, *sorted(offered, key=lambda expression: expression.size)]
+    listed = [
+        *required,
+        *sorted(offered, key=lambda item: 0 if isinstance(item, Apply) and rules.stated(item) else item.size),
+    ]
     values, usable = np.empty((len(listed), problem.rows), np.float32), np.empty(len(listed), bool)
     signatures: list[float] = []
     step = max(_STORE_BYTES // (8 * problem.rows), 1)
@@ -124,10 +120,10 @@ def tabulate(
     simple = np.array([expression in pool.basics for expression in expressions], bool)
     charged = np.array([charges.get(expression) or rules.charge(expression) for expression in expressions])
     worths = np.array([worth.get(expression, -np.inf) for expression in expressions])
-    hinted = np.array([expression in rules.hints for expression in expressions], bool)
+    stated = np.array([isinstance(item, Apply) and rules.stated(item) for item in expressions], bool)
     return Terms(
         expressions, values, np.array([item.size + TERM_OVERHEAD for item in expressions], np.float32), charged,
-        signs[kept], simple, ~simple | hinted, gains, worths,
+        signs[kept], simple, stated, gains, worths,
     )  # fmt: skip
 
 
