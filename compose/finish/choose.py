@@ -28,7 +28,7 @@ from compose.primitives.program import Program
 ROWS = 8192  # terms are chosen on at most this many rows
 _WEIGHED_VALUES = 4_000_000  # rows times terms in the fit of the weights
 _RESAMPLES = 12
-_RIDGE = 0.1
+_RIDGE = 0.25
 _LEAST_GAIN = 0.05  # nats; a term that matters less only makes the formula longer
 _BEYOND_DOUBT = 12.0  # nats of evidence that need no further test
 _NEAR_TWIN = 0.8  # correlation
