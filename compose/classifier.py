@@ -114,9 +114,10 @@ class ComposeClassifier(ClassifierMixin, BaseEstimator):
         frame = as_frame(table)
         named = isinstance(table, pd.DataFrame) and frame is table
         self.n_features_in_ = frame.shape[1]
-        vars(self).pop("feature_names_in_", None)
         if named:
             self.feature_names_in_ = frame.columns.to_numpy(dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return frame
 
     def _adopt(self, model: Model, report: Any) -> Self:
@@ -136,7 +137,7 @@ class ComposeClassifier(ClassifierMixin, BaseEstimator):
         if table.shape[1] != self.n_features_in_:
             raise ComposeError(
                 f"X has {table.shape[1]} features, but ComposeClassifier is expecting {self.n_features_in_} "
-                "features as input. Pass the training columns in their order, or a DataFrame with their names."
+                "features as input. Pass the training columns in order, or a DataFrame with their names."
             )
         frame = pd.DataFrame(table, copy=False)
         if hasattr(self, "feature_names_in_"):

@@ -45,7 +45,7 @@ def encode_labels(labels: Any, weight: Array, positive: Any = None) -> tuple[Arr
         )
     if len(classes) > MAX_CLASSES:
         raise ComposeError(
-            f"The labels hold {len(classes):,} classes; the limit is {MAX_CLASSES}. Is this a measurement or an id?"
+            f"The labels hold {len(classes):,} classes; the limit is {MAX_CLASSES}. Are they amounts or ids?"
         )
     if positive is not None and positive not in classes.tolist():
         raise ComposeError(f"The positive class {positive!r} is not among the labels {classes.tolist()}.")

@@ -65,9 +65,15 @@ class Findings:
 
 
 def play_game(
-    board: Board, stock: Stock, agent: Agent, history: History, judged: frozenset[Expression], budget: float,
-    clock: Clock, seed: Sequence[int],
-) -> Findings:  # fmt: skip
+    board: Board,
+    stock: Stock,
+    agent: Agent,
+    history: History,
+    judged: frozenset[Expression],
+    budget: float,
+    clock: Clock,
+    seed: Sequence[int],
+) -> Findings:
     """One task: an agent plays, and the best terms that are not yet `judged` are scored exactly."""
     rng = np.random.default_rng(seed)
     game = Game(board, rng, budget, history, stock, halted=clock)
@@ -92,9 +98,14 @@ def play_game(
 
 
 def explore(
-    board: Board, agent: Agent, effort: float, n_jobs: int | None, seed: Sequence[int], clock: Clock,
+    board: Board,
+    agent: Agent,
+    effort: float,
+    n_jobs: int | None,
+    seed: Sequence[int],
+    clock: Clock,
     progress: Callable[[float], None],
-) -> Findings:  # fmt: skip
+) -> Findings:
     """Play rounds until they stop paying. Their games and seeds never depend on the number of workers."""
     stock = stock_up(board)
     found, idle = Findings(candidates=stock.candidates), 0

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 from math import inf
 from typing import Any
 
@@ -18,12 +19,13 @@ from compose.clock import Clock
 from compose.envs.board import Board
 from compose.envs.problem import Problem
 from compose.envs.rules import Rules
-from compose.finish.choose import Finished, finish
+from compose.finish.choose import finish
+from compose.finish.draft import Finished
 from compose.finish.weigh import Scales
 from compose.labels import check_weights, encode_labels
 from compose.model import Frontier, FrontierPoint, Model
 from compose.primitives.errors import ComposeError
-from compose.primitives.expression import Apply, Const, Expression, nodes, summands
+from compose.primitives.expression import Const, Expression, input_names, summands
 from compose.primitives.formula import parse, to_text
 from compose.primitives.infer import as_frame, infer_schema, vector_columns
 from compose.primitives.kinds import Array
@@ -31,9 +33,10 @@ from compose.primitives.library import Library
 from compose.primitives.probe import quietly
 from compose.primitives.program import Program, Term
 from compose.primitives.schema import Schema, match_name
-from compose.rounds import Findings, explore
+from compose.rounds import explore
 from compose.settings import Settings as Settings
 from compose.tables.screen import screen
+from compose.verdicts import verdicts
 
 Progress = Callable[[float], None]
 
@@ -91,8 +94,8 @@ def fit_soft(
 def refit(model: Model, formula: str, table: Any, labels: Any) -> Model:
     """The model with this formula's terms instead, and their weights fitted to the labels."""
     frame = as_frame(table)
-    expressions = _terms([formula], model.library, model.schema)
-    schema = model.schema.only(Program(0.0, tuple(Term(1.0, item) for item in expressions)).input_names)
+    expressions = _distinct(summands(*_parsed(formula, model.library, model.schema)))
+    schema = model.schema.only(input_names(*expressions))
     truth = np.asarray(labels).ravel()
     if len(truth) != len(frame) or not np.isin(truth, model.classes).all():
         raise ComposeError(f"Give one label for each row, from the model's classes {model.classes.tolist()}.")
@@ -130,9 +133,14 @@ def _thread_pools() -> ThreadpoolController:
 
 
 def _fit(
-    frame: pd.DataFrame, targets: list[Array], classes: Array, weight: Array, offset: Array, settings: Settings,
+    frame: pd.DataFrame,
+    targets: list[Array],
+    classes: Array,
+    weight: Array,
+    offset: Array,
+    settings: Settings,
     progress: Progress | None,
-) -> tuple[Model, SearchReport]:  # fmt: skip
+) -> tuple[Model, SearchReport]:
     began = time.time()
     library, agent = Library(settings.primitives), make_agent(settings.agent)
     if not weight.all():
@@ -145,12 +153,13 @@ def _fit(
         )
     schema, left_out = _schema(frame, settings, library)
     inputs = schema.read(frame)
-    required = _terms(settings.required, library, schema)
+    required = _distinct(_parsed(settings.required, library, schema))
+    hints = _parsed(settings.hints, library, schema)
     if (needed := Program(0.0, tuple(Term(1.0, item) for item in required)).size) > (
         settings.max_nodes or inf
     ):
         raise ComposeError(f"The required terms need {needed} nodes, but max_nodes is {settings.max_nodes}.")
-    rules = Rules(schema, library, [*required, *_terms(settings.hints, library, schema, split=False)])
+    rules = Rules(schema, library, _distinct([*required, *hints, *chain.from_iterable(map(summands, hints))]))
     seed = int(
         np.random.default_rng().integers(2**32) if settings.random_state is None else settings.random_state
     )
@@ -184,7 +193,7 @@ def _fit(
         interrupted=stopped,
         found=any(program.terms for program in model.programs),
         left_out=left_out,
-        verdicts=_verdicts(model, rules, searches),
+        verdicts=verdicts(model, rules, searches),
         tree=searches[-1].tree,
     )
 
@@ -206,13 +215,12 @@ def _schema(frame: pd.DataFrame, settings: Settings, library: Library) -> tuple[
     return infer_schema(kept, vectors, facts, library), left_out
 
 
-def _terms(
-    formulas: Sequence[str] | str | None, library: Library, schema: Schema, split: bool = True
-) -> list[Expression]:
-    """Typed formulas as terms. `split` parts a sum, and drops the weights."""
+def _parsed(formulas: Sequence[str] | str | None, library: Library, schema: Schema) -> list[Expression]:
     texts = [formulas] if isinstance(formulas, str) else formulas or ()
-    parsed = [parse(text, library.primitives, schema.shapes) for text in texts]
-    terms = [term for whole in parsed for term in (summands(whole) if split else [whole, *summands(whole)])]
+    return [parse(text, library.primitives, schema.shapes) for text in texts]
+
+
+def _distinct(terms: Iterable[Expression]) -> list[Expression]:
     return list(dict.fromkeys(term for term in terms if not isinstance(term, Const)))
 
 
@@ -230,34 +238,3 @@ def _assemble(
     return Model(
         classes, tuple(result.program for result in results), frontiers, schema, library, facts=facts
     )
-
-
-def _verdicts(model: Model, rules: Rules, searches: list[Findings]) -> dict[str, str]:
-    """For each primitive that is not everyday arithmetic: the term it is in, or why there is none."""
-
-    def users(expressions: Sequence[Expression]) -> dict[str, Expression]:
-        """The first expression that calls each primitive."""
-        calls = [
-            (node, item) for item in reversed(expressions) for node in nodes(item) if isinstance(node, Apply)
-        ]
-        return {node.primitive.name: item for node, item in calls}
-
-    names = [name for name, primitive in model.library.primitives.items() if not primitive.general]
-    if not names:
-        return {}
-    kept = users([expression for program in model.programs for expression in program.expressions])
-    entries = [entry.expression for found in searches for entry in found.pool.best(500)]
-    tried = users([*(expression for found in searches for expression in found.pool.basics), *entries])
-    verdicts = {}
-    for name in names:
-        if name in kept:
-            verdicts[name] = f"kept, in {to_text(kept[name])}"
-        elif name in rules.unusable:
-            verdicts[name] = f"dropped: {rules.unusable[name]}"
-        elif name in tried:
-            verdicts[name] = f"dropped: it adds too little for its length, as in {to_text(tried[name])}"
-        else:
-            verdicts[name] = (
-                "dropped: wherever it applies, it was undefined, constant or no better than its operands"
-            )
-    return verdicts

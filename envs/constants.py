@@ -138,7 +138,7 @@ def _near(parameter: Parameter, value: Setting) -> list[Setting]:
     if isinstance(parameter.domain, Choices):
         return []
     fine = [parameter.at(position) for position in np.linspace(0, 1, 201)]
-    place = bisect_left(fine, value)  # type: ignore[type-var]
+    place = bisect_left(fine, value)
     return fine[max(place - 4, 0) : place + 5]
 
 

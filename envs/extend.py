@@ -64,7 +64,7 @@ class _Plan(NamedTuple):
 
 
 class Extender:
-    """Applies the library to an expression. Real columns are not centred and carry units, hence the constants."""
+    """Applies the library to an expression. Constants make up for columns' offsets and units."""
 
     def __init__(self, bank: Bank) -> None:
         self.bank, self.board, self.rules = bank, bank.board, bank.rules

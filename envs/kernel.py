@@ -18,14 +18,16 @@ VALUE, LOG, SIGN, RANK, CUT = range(5)  # the views of a candidate, as columns o
 VIEWS = 5
 
 
-@intrinsic
-def _bits(typing_context: Any, value: Any) -> Any:
+def _float_bits(typing_context: Any, value: Any) -> Any:
     """A float32's bits as an integer. Without the sign, that is log2|value| to within 0.09, rescaled."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(types.int32))
 
     return types.int32(types.float32), generate
+
+
+_bits: Any = intrinsic(_float_bits)
 
 
 @compiled
@@ -74,9 +76,17 @@ def block_accuracy(block: Array, labels: Array, weight: Array, gains: Array) -> 
 
 @compiled
 def shortlist(
-    block: Array, gains: Array, charges: Array, rate: float, first_id: int, start: int, stop: int,
-    scores: Array, notes: Array, rows: Array,
-) -> None:  # fmt: skip
+    block: Array,
+    gains: Array,
+    charges: Array,
+    rate: float,
+    first_id: int,
+    start: int,
+    stop: int,
+    scores: Array,
+    notes: Array,
+    rows: Array,
+) -> None:
     """Let a block compete for the slots from `start` to `stop`.
 
     A winner's score goes to `scores`, its values to `rows`, and its gains, charge and id to `notes`.

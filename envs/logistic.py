@@ -37,18 +37,32 @@ def fit_logistic(
         coefficients[: len(start)] = start
     work = np.empty((4, rows))
     loss = _newton(
-        design, problem.target, problem.weight, problem.offset, penalty, flips + 1e-12, coefficients, work,
+        design,
+        problem.target,
+        problem.weight,
+        problem.offset,
+        penalty,
+        flips + 1e-12,
+        coefficients,
+        work,
         np.empty((count + 2, count)),
-    )  # fmt: skip
+    )
     return Fit(coefficients, loss, work[0])
 
 
 @compiled
 def _newton(
-    design: Array, target: Array, weight: Array, offset: Array, penalty: Array, flips: float,
-    beta: Array, work: Array, system: Array,
-) -> float:  # fmt: skip
-    """Fisher scoring with step halving. `system` is room for the Hessian, the step and the last good point."""
+    design: Array,
+    target: Array,
+    weight: Array,
+    offset: Array,
+    penalty: Array,
+    flips: float,
+    beta: Array,
+    work: Array,
+    system: Array,
+) -> float:
+    """Fisher scoring with step halving. `system` is room for the Hessian, the step and the last point."""
     count, rows = design.shape
     step, good = count, count + 1
     best, loss, done = np.inf, 0.0, False

@@ -26,10 +26,20 @@ _BLOCK_WORK = 100  # what a call costs beyond its candidates, in candidates
 _REDUCTIONS = 12  # tried on a vector to score it
 
 FEATURES = (
-    "score", "improvement", "value gain", "log gain", "sign gain", "rank gain", "threshold gain",
-    "charge", "added charge", "place", "starts", "is vector",
+    "score",
+    "improvement",
+    "value gain",
+    "log gain",
+    "sign gain",
+    "rank gain",
+    "threshold gain",
+    "charge",
+    "added charge",
+    "place",
+    "starts",
+    "is vector",
     *(f"{group.name.lower()} move" for group in Group),
-)  # fmt: skip
+)
 
 
 class Move(NamedTuple):
@@ -118,7 +128,8 @@ def survey(
     notes = np.empty((edges[-1], VIEWS + 2))
     rows = np.empty((edges[-1], board.problem.rows), np.float32)
     rate, nominate = objective.charge_rate, objective.nominate
-    starts, sources, vector_keys = [], [], {}
+    starts, sources = [], []
+    vector_keys: dict[int, float] = {}
     count = extra = work = 0
     gains = np.empty((512, VIEWS))
     for lane, group, values, charges, build, width in blocks:
@@ -153,10 +164,18 @@ def survey(
     order = list(distinct.values())[:limit]
     chosen, slots = [ids[slot] for slot in order], np.array(order, np.intp)
     return Moves(
-        verb, scores[slots], gains[slots], charges[slots], list(distinct)[:limit], results[1, slots].tolist(),
-        [number in vector_keys for number in chosen], count + extra, work + 20 * _BLOCK_WORK, objective.full_score,
+        verb,
+        scores[slots],
+        gains[slots],
+        charges[slots],
+        list(distinct)[:limit],
+        results[1, slots].tolist(),
+        [number in vector_keys for number in chosen],
+        count + extra,
+        work + 20 * _BLOCK_WORK,
+        objective.full_score,
         _Origins(chosen, starts, sources),
-    )  # fmt: skip
+    )
 
 
 @lru_cache(maxsize=256)

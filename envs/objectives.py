@@ -117,7 +117,7 @@ OBJECTIVES: dict[str, type[Objective]] = {"log_loss": LogLoss, "paper": Accuracy
 
 def assess(objective: Objective, block: Array) -> Array:
     """The promise of every candidate in a small block; -inf for one that is undefined or constant."""
-    block = np.require(block, np.float32, "CW")
+    block = np.require(block, np.float32, ["C", "W"])
     gains = np.zeros((len(block), VIEWS))
     objective.nominate(block, gains)
     return np.where(np.isfinite(gains[:, VALUE]), objective.examine(block, gains)[0], -np.inf)

@@ -42,9 +42,8 @@ class Rules:
         self._kinds: dict[Expression, Kind] = {}
         self._charges: dict[Expression, float] = {}
         self._settings = {spec: _grid(spec) for spec in self.primitives}
-        free = [
-            spec for spec in self.primitives if not spec.general and not all(s.column for s in spec.operands)
-        ]
+        self._bound = {spec.name for spec in self.primitives if all(slot.column for slot in spec.operands)}
+        free = [spec for spec in self.primitives if not spec.general and spec.name not in self._bound]
         # Neighbouring parameter values give much the same term, so they count for less than their number.
         self._move_charges = {
             spec.name: log(max(len(free) * (spec in free), 2)) + 0.7 * log(len(self._settings[spec]))
@@ -184,9 +183,11 @@ class Rules:
             return Kind(node.primitive.result.shape, made, node.primitive.result.tag)
         return kind
 
-    def stated(self, expression: Apply) -> bool:
+    def stated(self, expression: Expression) -> bool:
         """Whether the expert named this very term, as a hint or by binding a primitive to columns."""
-        return expression in self.hints or all(slot.column for slot in expression.primitive.operands)
+        if not isinstance(expression, Apply):
+            return False
+        return expression in self.hints or expression.primitive.name in self._bound
 
     def move_charge(self, primitive: Primitive) -> float:
         return self._move_charges.get(primitive.name, OPERATOR_CHARGE)

@@ -52,7 +52,7 @@ def _variances(terms: Terms, rules: Rules, problem: Problem) -> Array:
     single = group > 0
     weight[single] *= np.sqrt(0.5 + terms.gains[single])
     # What the expert named shares as much variance as all the rest.
-    named = np.array([isinstance(source, Apply) and rules.stated(source) for source in numbers])[group]
+    named = np.array([source is not None and rules.stated(source) for source in numbers])[group]
     for part in (single & named, single & ~named):
         weight[part] /= weight[part].sum() + 1e-300
     weight[~single] *= _PAIR_SHARE

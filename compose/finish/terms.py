@@ -16,7 +16,7 @@ from compose.primitives.expression import Apply, Expression, evaluate, evaluate_
 from compose.primitives.kinds import Array
 from compose.primitives.program import TERM_OVERHEAD
 
-_STORE_BYTES = 64 * 2**20
+_CHUNK_VALUES = 2**21
 _MOST_UNDEFINED = 0.25
 _FOUND = 60  # composed terms taken from the pool
 
@@ -73,58 +73,63 @@ def tabulate(
     null: Fit,
 ) -> Terms:
     """The usable terms, with the required ones first. Of two that differ only in scale, the shorter stays."""
-    worth = {}
+    worth, charges = {}, {}
     for finalist in finalists:
-        worth[finalist.rule] = finalist.rule_gain - finalist.charge - THRESHOLD_CHARGE
-        worth[finalist.term] = finalist.term_gain - finalist.charge
-    charges = {
-        finalist.rule: finalist.charge + THRESHOLD_CHARGE * (finalist.rule != finalist.term)
-        for finalist in finalists
-    }
-    found = [
-        entry.expression for kind in (False, True) for entry in pool.best(_FOUND, each=8, corrections=kind)
-    ]
-    offered = dict.fromkeys([*pool.basics, *worth, *map(core, found)])
-    listed = [
-        *required,
-        *sorted(offered, key=lambda item: 0 if isinstance(item, Apply) and rules.stated(item) else item.size),
-    ]
-    values, usable = np.empty((len(listed), problem.rows), np.float32), np.empty(len(listed), bool)
-    signatures: list[float] = []
-    step = max(_STORE_BYTES // (8 * problem.rows), 1)
-    for start in range(0, len(listed), step):
-        chunk = listed[start : start + step]
-        exact = values_of(chunk, problem)
-        undefined = 1 - np.isfinite(exact).mean(axis=1)
-        usable[start : start + step] = standardise(exact, problem.weight)[1] > 0
-        for index in np.flatnonzero(undefined):
-            usable[start + index] &= _excused(chunk[index], undefined[index])
-        values[start : start + step] = exact
-        signatures += np.abs(exact @ np.cos(np.arange(problem.rows) ** 2.0)).round(5).tolist()
+        for term, gain, extra in (
+            (finalist.rule, finalist.rule_gain, THRESHOLD_CHARGE),
+            (finalist.term, finalist.term_gain, 0.0),
+        ):
+            charges[term] = finalist.charge + extra
+            worth[term] = gain - charges[term]
+    found = [entry for later in (False, True) for entry in pool.best(_FOUND, each=8, corrections=later)]
+    offered = dict.fromkeys([*pool.basics, *worth, *(core(entry.expression) for entry in found)])
+    listed = [*required, *sorted(offered, key=lambda item: 0 if rules.stated(item) else item.size)]
+    values, usable, signatures = _standardised(listed, problem)
     directed = {field.name: field.direction for field in problem.schema.fields if field.direction}
-    signs, twins = np.zeros(len(listed), np.float32), dict.fromkeys(signatures[: len(required)], 0)
-    kept = list(range(len(required)))
-    for index in np.flatnonzero(usable).tolist():
+    signs = dict.fromkeys(range(len(required)), 0)  # of the terms that stay
+    firsts = dict(zip(signatures, required, strict=False))
+    for index in usable:
         expression = listed[index]
-        if signatures[index] in twins:
-            twin = listed[twins[signatures[index]]]
-            if expression in worth and twin not in worth:
-                worth[twin] = worth[expression]
+        if (twin := firsts.get(signatures[index])) is not None:
+            if expression in worth:
+                worth.setdefault(twin, worth[expression])
         elif (sign := _demanded_sign(expression, problem, directed) if directed else 0) is not None:
-            signs[index], twins[signatures[index]] = sign, index
-            kept.append(index)
-    expressions, values = [listed[index] for index in kept], values[kept]
+            signs[index], firsts[signatures[index]] = sign, expression
+    expressions, values = [listed[index] for index in signs], values[list(signs)]
     p = probability(null.log_odds)
     gradients = values @ (problem.weight * (problem.target - p)).astype(np.float32)
-    gains = gradients**2 / (2 * problem.weight @ (p * (1 - p)) + 1e-12)
-    simple = np.array([expression in pool.basics for expression in expressions], bool)
-    charged = np.array([charges.get(expression) or rules.charge(expression) for expression in expressions])
-    worths = np.array([worth.get(expression, -np.inf) for expression in expressions])
-    stated = np.array([isinstance(item, Apply) and rules.stated(item) for item in expressions], bool)
     return Terms(
-        expressions, values, np.array([item.size + TERM_OVERHEAD for item in expressions], np.float32), charged,
-        signs[kept], simple, stated, gains, worths,
-    )  # fmt: skip
+        expressions,
+        values,
+        sizes=np.array([item.size + TERM_OVERHEAD for item in expressions], np.float32),
+        charges=np.array([charges.get(item) or rules.charge(item) for item in expressions]),
+        signs=np.array(list(signs.values()), np.float32),
+        simple=np.array([item in pool.basics for item in expressions], bool),
+        stated=np.array([rules.stated(item) for item in expressions], bool),
+        gains=gradients**2 / (2 * problem.weight @ (p * (1 - p)) + 1e-12),
+        worth=np.array([worth.get(item, -np.inf) for item in expressions]),
+    )
+
+
+def _standardised(
+    expressions: Sequence[Expression], problem: Problem
+) -> tuple[Array, list[int], list[float]]:
+    """The values, the indices of the usable terms, and a number that is equal for terms equal up to scale."""
+    values = np.empty((len(expressions), problem.rows), np.float32)
+    usable: list[int] = []
+    signatures: list[float] = []
+    step = max(_CHUNK_VALUES // problem.rows, 1)
+    for start in range(0, len(expressions), step):
+        chunk = expressions[start : start + step]
+        exact = values_of(chunk, problem)
+        undefined = (1 - np.isfinite(exact).mean(axis=1)).tolist()
+        varied = np.flatnonzero(standardise(exact, problem.weight)[1] > 0).tolist()
+        usable += [
+            start + line for line in varied if not undefined[line] or _excused(chunk[line], undefined[line])
+        ]
+        values[start : start + step] = exact
+        signatures += np.abs(exact @ np.cos(np.arange(problem.rows) ** 2.0)).round(7).tolist()
+    return values, usable, signatures
 
 
 def _excused(expression: Expression, undefined: float) -> bool:
@@ -138,7 +143,7 @@ def _demanded_sign(expression: Expression, problem: Problem, directed: dict[str,
     names = input_names(expression)
     rows = np.linspace(0, problem.rows - 1, min(problem.rows, 256)).astype(np.intp)
     signs: set[int] = set()
-    for name in (name for name in names if name in directed and problem.inputs[name].ndim == 1):
+    for name in (name for name in names if name in directed):
         field = problem.schema.by_name[name]
         low, high = field.low[0], field.high[0]
         below = low - (high - low) if low <= 0 else low / 4

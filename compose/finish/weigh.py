@@ -74,22 +74,21 @@ class Scales:
         self._start = np.zeros(len(expressions) + 1)  # the last fit, to start the next from
 
     def weigh(self, chosen: list[int], target: Array, ridge: float | Array) -> tuple[Program, float]:
-        """Fit the chosen terms to `target`, and round. Returns the program and its mean loss on the labels."""
+        """Fit the chosen terms to `target`, and round. Returns the program and its mean log loss."""
         values, deviations = self.values[chosen], self.deviations[chosen]
         places = [0, *(index + 1 for index in chosen)]
         fit = fit_logistic(values, self.problem.with_target(target), ridge, self._start[places])
         self._start[places] = fit.coefficients
-        weights = [
-            shorten(slope / deviation, min(_SLACK, 0.05 * abs(slope)) / deviation) if deviation else 0.0
-            for slope, deviation in zip(fit.coefficients[1:].tolist(), deviations.tolist(), strict=True)
-        ]
+        weights = np.zeros(len(chosen))
+        for place in np.flatnonzero(deviations):
+            slope, deviation = fit.coefficients[1 + place], deviations[place]
+            weights[place] = shorten(slope / deviation, min(_SLACK, 0.05 * abs(slope)) / deviation)
         averages = weights * self.means[chosen]
         intercept = shorten(float(fit.coefficients[0] - averages.sum()), 0.25 * _SLACK)
         log_odds = self.problem.offset + (intercept + averages.sum()) + (weights * deviations) @ values
-        terms = map(Term, weights, [self.expressions[index] for index in chosen], averages.tolist())
-        return Program(intercept, tuple(terms)), log_loss(log_odds, self.problem) / float(
-            self.problem.weight.sum()
-        )
+        terms = map(Term, weights.tolist(), [self.expressions[index] for index in chosen], averages.tolist())
+        loss = log_loss(log_odds, self.problem) / float(self.problem.weight.sum())
+        return Program(intercept, tuple(terms)), loss
 
 
 def log_loss(log_odds: Array, problem: Problem) -> float:
