@@ -108,7 +108,7 @@ class Accuracy:
         kernel.block_accuracy(block, self._labels, self._weight, gains)
 
     def examine(self, block: Array, gains: Array) -> Array:
-        keys = np.round(block @ _noise(block.shape[1]), 4)
+        keys = np.round(block @ (_noise(block.shape[1]) + 0.1), 4)  # off centre, so that a shift shows
         return np.array([gains[:, VALUE], keys, keys])
 
 

@@ -48,3 +48,10 @@ def test_mcts_finds_a_shortest_perfect_chain(seed):
     assert to_text(best) in SHORTEST
     points, labels = xor_data(1000, seed=1000 + seed)
     assert (evaluate(best, {"x": points}) == labels).all()
+
+
+def test_a_shift_is_a_new_state():
+    game = xor_game()
+    chain = longer(game, [game.initial.current])[7]
+    moves = game.moves(State((), chain, 3))
+    assert {"f13(f7(x))", "f14(f7(x))"} <= {to_text(moves[index].expression) for index in range(len(moves))}
