@@ -123,12 +123,12 @@ def test_each_bound_function_gets_its_verdict():
     assert re.match(r"dropped.*'hat'", absent["superstition"])
 
 
-def test_a_bound_term_is_believed_on_evidence_too_weak_for_a_searched_one():
+def test_a_bound_term_is_kept_on_weak_evidence_among_many_columns():
     names = ["heart_rate", "mean BP", *(f"other{index}" for index in range(60))]
     kept = 0
     for seed in range(5):
         X = table(*names, seed=seed, rows=80)
-        y = drawn(1.6 * np.log(X.heart_rate / X["mean BP"]), seed)
+        y = drawn(1.6 * np.log(X.heart_rate / X["mean BP"]), seed + 50)
         kept += "shock_index" in str(fit(X, y, ["arithmetic", shock_index], effort=0.05).program_)
     assert kept >= 4
 
