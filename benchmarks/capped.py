@@ -37,7 +37,8 @@ def _child(prepare: Callable[[], Work], pipe: Connection, keep: bool, repeat: bo
     before, megabytes = _peak_megabytes(), 0.0
     walls: list[float] = []
     cpus: list[float] = []
-    while not walls or (repeat and sum(walls) < REPEAT_SECONDS):
+    until = time.perf_counter() + (REPEAT_SECONDS if repeat else 0)
+    while not walls or time.perf_counter() < until:
         wall, cpu = time.perf_counter(), time.process_time()
         value = work()
         walls.append(time.perf_counter() - wall)
