@@ -16,6 +16,7 @@ from compose.envs.extend import Extender, Takers
 from compose.envs.families import Bank, Family
 from compose.envs.finalists import threshold
 from compose.envs.moves import survey
+from compose.envs.objectives import Objective
 from compose.primitives.expression import Apply, Const, Expression, Input, Level, apply, is_flag, nodes
 from compose.primitives.kinds import Kind
 from compose.primitives.operators import GREATER, LESS, SUBTRACT
@@ -26,6 +27,8 @@ _LEADING = 48  # the best inputs and reductions are reshaped
 _PAIRED = 32  # and the best of those combined in pairs
 _RESHAPED, _PAIRS, _BENT, _REDUCTIONS = 560, 360, 32, 1200  # how many of each are stocked
 _WEIGHED_PAIRS = 200
+_ALL_PAIRS_STOCKED = 12  # inputs
+_WIDE, _SYNERGIES = 160, 12  # inputs whose pairs are scored once more, and how many of those are stocked
 _TRANSFORMS = 24  # vectors made from the input vectors
 
 
@@ -49,7 +52,7 @@ class Stock:
 
 def stock_up(board: Board) -> Stock:
     with quietly():
-        stock = _gather(board)
+        stock = _Gatherer(board).gather()
         scalars = [leaf for leaf in stock.inputs if not board.rules.kind(leaf).width]
         stock.terms = dict.fromkeys(
             [*scalars, *stock.reductions, *stock.reshaped, *stock.pairs[:_WEIGHED_PAIRS]]
@@ -62,80 +65,102 @@ def stock_up(board: Board) -> Stock:
     return stock
 
 
-def _gather(board: Board) -> Stock:
-    stock, rules, objective = Stock(), board.rules, board.objective
-    orders: set[float] = set()
+class _Gatherer:
+    """Fills a stock, with the same block scoring as any move."""
 
-    def best(
-        blocks: Iterable[Block], limit: int, new_order: bool = False, spare: float = 1
+    def __init__(self, board: Board) -> None:
+        self.board, self.rules, self.stock = board, board.rules, Stock()
+        self._orders: set[float] = set()
+
+    def gather(self) -> Stock:
+        board, stock = self.board, self.stock
+        leaves = _leaves(board)
+        stock.inputs = list(
+            dict.fromkeys([*self._best(board.blocks(leaves), min(len(leaves), 400)), *leaves])
+        )
+        if not board.objective.composes_freely:
+            return stock
+        scalars = [leaf for leaf in stock.inputs if not self.rules.kind(leaf).width]
+        leading = scalars[:_LEADING]
+        stock.reductions = list(dict.fromkeys([*_stated(board), *self._reductions()]))
+        if stock.reductions:
+            ranked = self._best(board.blocks([*leading, *stock.reductions]), _LEADING)
+            leading = list(dict.fromkeys([*self.rules.hints, *ranked]))
+        self._reshape(
+            [item for item in leading if not is_flag(item) and len(np.unique(board.values(item))) > 2]
+        )
+        # a + b and b + a each take a place, hence the spare ones.
+        stock.pairs = self._best(self._applied(leading[:_PAIRED], leading[:_PAIRED]), _PAIRS, spare=2)
+        if len(scalars) > _ALL_PAIRS_STOCKED:
+            # Pairs of the best columns crowd out those that only work together, so look past the former.
+            main = [item for item in scalars[:8] if np.isfinite(board.values(item)).all()]
+            wide = self._applied(scalars[:_WIDE], scalars[:_WIDE])
+            synergies = self._best(wide, _SYNERGIES, spare=2, objective=board.given(main))
+            stock.pairs = list(dict.fromkeys([*synergies, *stock.pairs]))
+        stock.bent = self._best(_unary(board, stock.pairs), _BENT, new_order=True)
+        return stock
+
+    def _reductions(self) -> list[Expression]:
+        """Each vector reduced to a scalar, as it is or after one transform."""
+        vectors = [leaf for leaf in self.stock.inputs if self.rules.kind(leaf).width][:_PAIRED]
+        if not vectors:
+            return []
+        made = self._applied(vectors, vectors, alone=True)
+        transforms = self._best((block for block in made if block.values.ndim == 3), _TRANSFORMS)
+        found: list[Expression] = []
+        for sources, operands in ((vectors, vectors), (transforms, [])):
+            made = self._applied(sources, operands, alone=True)
+            found += self._best((block for block in made if block.values.ndim == 2), _REDUCTIONS)
+        return self._best(self.board.blocks(found), len(found))
+
+    def _reshape(self, numbers: list[Expression]) -> None:
+        board, stock = self.board, self.stock
+        for item, values in zip(numbers, board.exact(numbers), strict=True):
+            stock.centred.append(apply(SUBTRACT, item, np.median(values)))
+            cut = threshold(values, board.problem)
+            stock.flags += [apply(GREATER, item, cut), apply(LESS, item, cut)]
+        folded = self._best(chain(board.blocks(numbers), _unary(board, numbers)), 6 * len(numbers))
+        shapes = self._best(chain.from_iterable(map(self._with_constants, numbers)), _RESHAPED)
+        folded += self._best(_unary(board, stock.centred), 2 * len(numbers), new_order=True)
+        known = set(numbers)
+        stock.reshaped = [item for item in [*folded, *shapes] if item not in known]
+
+    def _best(
+        self,
+        blocks: Iterable[Block],
+        limit: int,
+        spare: float = 1,
+        new_order: bool = False,
+        objective: Objective | None = None,
     ) -> list[Expression]:
         """The best distinct candidates. `new_order` skips those that sort the rows as an earlier one does."""
-        moves = survey(
-            board,
-            (block._replace(lane=0) for block in blocks),
-            objective,
-            4 * limit if new_order else limit,
-            (0.8 * spare,),
-        )
-        stock.candidates += moves.candidates
-        chosen = [index for index, order in enumerate(moves.orders) if not (new_order and order in orders)][
-            :limit
+        one_lane = (block._replace(lane=0) for block in blocks)
+        listed = 4 * limit if new_order else limit
+        moves = survey(self.board, one_lane, objective or self.board.objective, listed, (0.8 * spare,))
+        self.stock.candidates += moves.candidates
+        chosen = [
+            index for index, order in enumerate(moves.orders) if not (new_order and order in self._orders)
         ]
-        orders.update(moves.orders)
-        return [moves.expression(index) for index in chosen]
+        self._orders.update(moves.orders)
+        return [moves.expression(index) for index in chosen[:limit]]
 
-    def charged(expression: Expression, blocks: Iterable[Block]) -> Iterator[Block]:
-        return (block._replace(charges=block.charges + rules.charge(expression)) for block in blocks)
-
-    def applied(
-        expressions: Sequence[Expression], operands: Sequence[Expression], alone: bool
+    def _applied(
+        self, expressions: Sequence[Expression], operands: Sequence[Expression], alone: bool = False
     ) -> Iterator[Block]:
-        extender = Extender(Bank(board, operands))
+        """Each primitive on each expression and operand. `alone` admits those that take no operand."""
+        extender = Extender(Bank(self.board, operands))
         for expression in expressions:
             families = [item for item in extender.plan(expression).families if alone or item[1].arrays]
-            yield from charged(expression, extender.applications(expression, families))
+            yield from self._charged(expression, extender.applications(expression, families))
 
-    def with_constants(expression: Expression) -> Iterator[Block]:
-        constant, rate, _ = board.alone.plan(expression).takers
-        takers = Takers.of(
-            [primitive for primitive in constant if primitive not in (SUBTRACT, LESS)], rate, rules
-        )
-        return charged(expression, board.alone.constants(expression, takers))
+    def _with_constants(self, expression: Expression) -> Iterator[Block]:
+        constant, rate, _ = self.board.alone.plan(expression).takers
+        # In a weighted sum, x - c is x again and x < c is x > c.
+        takers = Takers.of([item for item in constant if item not in (SUBTRACT, LESS)], rate, self.rules)
+        return self._charged(expression, self.board.alone.constants(expression, takers))
 
-    leaves = _leaves(board)
-    stock.inputs = list(dict.fromkeys([*best(board.blocks(leaves), min(len(leaves), 400)), *leaves]))
-    if not objective.composes_freely:
-        return stock
-    stock.reductions = _stated(board)
-    if vectors := [leaf for leaf in stock.inputs if rules.kind(leaf).width][:_PAIRED]:
-        transforms = best(
-            (block for block in applied(vectors, vectors, True) if block.values.ndim == 3), _TRANSFORMS
-        )
-        for sources, operands in ((vectors, vectors), (transforms, [])):
-            reduced = (block for block in applied(sources, operands, True) if block.values.ndim == 2)
-            stock.reductions += best(reduced, _REDUCTIONS)
-    scalars = [leaf for leaf in stock.inputs if not rules.kind(leaf).width]
-    leading = scalars[:_LEADING]
-    if stock.reductions:
-        ranked = best(board.blocks(stock.reductions), len(stock.reductions))
-        stock.reductions = list(dict.fromkeys([*_stated(board), *ranked]))
-        leading = list(
-            dict.fromkeys([*board.rules.hints, *best(board.blocks([*leading, *ranked[:_LEADING]]), _LEADING)])
-        )
-    numbers = [item for item in leading if not is_flag(item) and len(np.unique(board.values(item))) > 2]
-    for item, values in zip(numbers, board.exact(numbers), strict=True):
-        stock.centred.append(apply(SUBTRACT, item, np.median(values)))
-        cut = threshold(values, board.problem)
-        stock.flags += [apply(GREATER, item, cut), apply(LESS, item, cut)]
-    folded = best(chain(board.blocks(numbers), _unary(board, numbers)), 6 * len(numbers))
-    shapes = best(chain.from_iterable(map(with_constants, numbers)), _RESHAPED)
-    folded += best(_unary(board, stock.centred), 2 * len(numbers), new_order=True)
-    stock.reshaped = [item for item in [*folded, *shapes] if item not in numbers]
-    stock.pairs = best(
-        applied(leading[:_PAIRED], leading[:_PAIRED], False), _PAIRS, spare=2
-    )  # a + b and b + a each take a slot
-    stock.bent = best(_unary(board, stock.pairs), _BENT, new_order=True)
-    return stock
+    def _charged(self, expression: Expression, blocks: Iterable[Block]) -> Iterator[Block]:
+        return (block._replace(charges=block.charges + self.rules.charge(expression)) for block in blocks)
 
 
 def _unary(board: Board, expressions: Sequence[Expression]) -> Iterator[Block]:
@@ -206,6 +231,7 @@ def draw_bank(board: Board, stock: Stock, seeds: Sequence[Expression], rng: np.r
         *some(stock.inputs, 28, 12),
         *some(stock.reductions, 24, 24),
         *[node for node in nodes(*board.rules.hints, *seeds) if isinstance(node, Apply)][:48],
+        *stock.pairs[:_SYNERGIES],
         *some(stock.flags, 12, 8),
         *some(stock.centred, 10, 4),
         *some(stock.reshaped[:60], 16, 16),

@@ -16,6 +16,7 @@ from compose.envs.problem import Problem
 from compose.finish.terms import Terms
 from compose.finish.weigh import log_loss
 from compose.primitives.kinds import Array
+from compose.primitives.program import TERM_OVERHEAD
 
 _SPREADS = (0.1, 1 / 3, 1.0, 3.0, 9.0, 27.0, 81.0, 243.0)  # prior variances of the simple terms' sum
 _WIDE = 16.0  # the squared scale of the Cauchy prior of a term that has paid its way
@@ -57,7 +58,8 @@ class Averager:
     def best(self, directions: Array) -> Average:
         given = tuple(range(self.required))
         shrunk = self._prove(
-            self._best_spread(self._fit(directions, given, 3)), ~self.terms.simple | self.terms.stated
+            self._best_spread(self._fit(directions, given, 3)),
+            ~self.terms.simple | self.terms.stated | (self.terms.sizes > 1 + TERM_OVERHEAD),
         )
         law = self._prove(self._fit(directions[:0], given, 0), np.ones(len(self.terms), bool))
         lead = law.evidence - shrunk.evidence

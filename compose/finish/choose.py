@@ -21,7 +21,7 @@ from compose.finish.weigh import Scales
 from compose.primitives.expression import Apply, Expression
 from compose.primitives.probe import quietly
 
-ROWS = 8192  # terms are chosen on at most this many rows
+ROWS = 16_384  # terms are chosen on at most this many rows
 _BEYOND_DOUBT = 12.0  # nats of evidence that need no further test
 
 

@@ -13,7 +13,8 @@ from compose.finish.average import Average
 from compose.finish.shorten import choosiness, shorten
 from compose.finish.terms import Terms
 from compose.finish.weigh import Scales, rounded
-from compose.primitives.expression import Expression
+from compose.primitives.expression import Apply, Const, Expression
+from compose.primitives.operators import ADD, MULTIPLY, SUBTRACT
 from compose.primitives.program import Program
 
 Point: TypeAlias = tuple[Program, float]  # with its mean log loss on the training rows
@@ -86,7 +87,9 @@ class Drafter:
         printed = {terms.expressions[index]: index for index in chosen[: self.required]}
         for index in chosen[self.required :]:
             tolerance = 0.003 if index in long.proven else 0.02
-            printed.setdefault(rounded(terms.expressions[index], problem, tolerance), index)
+            whole = terms.stated[index] or terms.signs[index]
+            for part in [terms.expressions[index]] if whole else _parts(terms.expressions[index]):
+                printed.setdefault(rounded(part, problem, tolerance), index)
         chosen = list(printed.values())
         target = (1 - self._trust) * probability(long.log_odds) + self._trust * problem.target
         if self.whole is not problem:
@@ -109,6 +112,21 @@ class Drafter:
             else:
                 places.pop()  # it would break a stated direction
         return printed, points
+
+
+def _parts(expression: Expression) -> list[Expression]:
+    """u + k*v as the two terms u and v: no longer, and easier to read."""
+    if isinstance(expression, Apply) and _scaled(expression):
+        return _parts(expression.arguments[1])
+    if isinstance(expression, Apply) and expression.primitive in (ADD, SUBTRACT):
+        sides = expression.arguments
+        if any(map(_scaled, sides)):
+            return [part for side in sides if not isinstance(side, Const) for part in _parts(side)]
+    return [expression]
+
+
+def _scaled(node: Expression) -> bool:
+    return isinstance(node, Apply) and node.primitive == MULTIPLY and isinstance(node.arguments[0], Const)
 
 
 def _undominated(points: list[Point]) -> list[Point]:

@@ -55,7 +55,8 @@ def _variances(terms: Terms, rules: Rules, problem: Problem) -> Array:
     named = np.array([source is not None and rules.stated(source) for source in numbers])[group]
     for part in (single & named, single & ~named):
         weight[part] /= weight[part].sum() + 1e-300
-    weight[~single] *= _PAIR_SHARE
+    # The pairs were picked by the labels, so the more columns there are, the more of their gain is luck.
+    weight[~single] *= _PAIR_SHARE * min(1, 48 / len(rules.schema.fields)) ** 2
     # Plain columns get a share whatever their own gain: one may matter only as a correction to another.
     plain = (terms.sizes == 1 + TERM_OVERHEAD) * steady
     weight += _PLAIN_SHARE * plain / (plain.sum() + 1e-300)

@@ -100,3 +100,8 @@ def test_a_real_table_with_text_and_gaps(shared_data):
     clf = ComposeClassifier().fit(X[::2], y[::2])
     assert clf.program_.size <= 50
     assert roc_auc_score(y[1::2], clf.decision_function(X[1::2])) > 0.73  # a forest has 0.76
+
+
+def test_an_interaction_without_main_effects_is_found_among_a_hundred_columns():
+    X, y = planted("xor", 1, 200, distractors=98)
+    assert set(ComposeClassifier().fit(X, y).program_.input_names) == set(X.attrs["inputs"])
