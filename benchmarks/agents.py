@@ -28,7 +28,7 @@ Rows = Iterator[dict[str, Any]]
 
 SEEDS = 5
 GENERATED = 20  # rules for each seed
-LADDER = (("mcts", 1.0), ("mcts", 0.4), ("guided", 1.0), ("guided", 0.4), ("guided", 0.2))  # agent, effort
+LADDER = (("mcts", 1.0), ("mcts", 0.3), ("guided", 1.0), ("guided", 0.3))  # agent, effort
 
 
 def unseen_rules(quick: bool, min_nodes: int) -> Iterator[tuple[dict[str, Any], Task]]:

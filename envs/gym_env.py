@@ -11,7 +11,7 @@ from gymnasium import spaces
 from compose.envs.game import Game, State
 from compose.envs.moves import Move
 from compose.envs.tasks import XOR_MOVES, table_game, xor_game
-from compose.envs.view import BOUND, MOVE_FEATURES, SLOTS, STATE_FEATURES, View
+from compose.envs.view import BOUND, EPISODE_MOVES, MOVE_FEATURES, SLOTS, STATE_FEATURES, View
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply
 from compose.primitives.formula import to_text
@@ -221,6 +221,7 @@ class TableEnv(SlotEnv):
         slots: int = SLOTS,
         reward: str = "change",
         render_mode: str | None = None,
+        max_moves: int = EPISODE_MOVES,
         **game: Any,
     ) -> None:
-        super().__init__(table_game(X, y, **game), slots, reward, render_mode)
+        super().__init__(table_game(X, y, max_moves=max_moves, **game), slots, reward, render_mode)

@@ -1,6 +1,7 @@
 """`compose train`."""
 
 import shlex
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
@@ -48,12 +49,18 @@ def train(
     plan = training.Plan(agent, steps, seed, primitives=primitives or "arithmetic", **data)  # type: ignore[arg-type]
     with ExitStack() as stack:
         bars: dict[str, Any] = {}
+        tenths: dict[str, int] = {}
 
         def advance(phase: str, share: float) -> None:
             if phase not in bars:
                 stack.close()
                 bars[phase] = stack.enter_context(shared.progress(phase.capitalize()))
             bars[phase](share)
+            if not sys.stderr.isatty() and int(10 * share) > tenths.get(
+                phase, 0
+            ):  # a log gets lines, not a bar
+                tenths[phase] = int(10 * share)
+                note(f"  {share:.0%}")
 
         try:
             result = training.train(plan, output, tasks, advance)
