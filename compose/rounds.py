@@ -25,6 +25,7 @@ from compose.primitives.probe import quietly
 
 _ROUNDS = 7  # at most, at effort 1
 _ROUND_BUDGET = 600_000  # candidates, at effort 1
+_FIRST_LOOK = 10_000  # enough to extend a hint or two
 _PROGRESS = 2.0  # nats; a round that improves the best term by less is idle
 _FINALISTS = 12
 _SEEDS = 24
@@ -107,8 +108,34 @@ def explore(
     progress: Callable[[float], None],
 ) -> Findings:
     """Play rounds until they stop paying. Their games and seeds never depend on the number of workers."""
-    stock = stock_up(board)
-    found, idle = Findings(candidates=stock.candidates), 0
+    found = Findings()
+    if board.rules.hints:
+        # The expert's idea is tried first. If it leads to a flawless short rule, nothing else is needed.
+        stock = stock_up(board, bare=True)
+        budget = _ROUND_BUDGET * min(effort, 1) / 10 + _FIRST_LOOK
+        found = play_game(board, stock, agent, History(), frozenset(), budget, clock, seed)
+        found.candidates += stock.candidates
+    if not _solved(found, board):
+        stock = stock_up(board)
+        found = Findings(candidates=found.candidates + stock.candidates, expansions=found.expansions)
+        _play_rounds(found, board, stock, agent, effort, n_jobs, seed, clock, progress)
+    if found.pool.opened:
+        found.pool.basics = stock.terms
+    return found
+
+
+def _play_rounds(
+    found: Findings,
+    board: Board,
+    stock: Stock,
+    agent: Agent,
+    effort: float,
+    n_jobs: int | None,
+    seed: Sequence[int],
+    clock: Clock,
+    progress: Callable[[float], None],
+) -> None:
+    idle = 0
     rounds = max(1, round(_ROUNDS * min(effort**0.5, effort**0.2)))
     round_budget = _ROUND_BUDGET * _ROUNDS * effort / rounds
     games = 2 ** int(np.clip(log2(round_budget / _ROUND_BUDGET) / 2 + 0.5, 0, 6))
@@ -124,21 +151,21 @@ def explore(
             found.absorb(result)
         idle = 0 if found.worth > before + _PROGRESS else idle + 1
         progress((number + 1) / rounds)
-        if clock() or idle >= _patience(found, board.objective.full_score) * max(effort, 1) ** 0.5:
+        if clock() or idle >= _patience(found, board) * max(effort, 1) ** 0.5:
             break
-    if found.pool.opened:
-        found.pool.basics = stock.terms
-    return found
 
 
-def _patience(found: Findings, full_score: float) -> int:
+def _solved(found: Findings, board: Board) -> bool:
+    """Whether one term gets every row right, by far more than its charge."""
+    full = board.objective.full_score
+    return any(best.gain > 0.97 * full and best.charge < min(20, 0.25 * full) for best in found.ranked[:1])
+
+
+def _patience(found: Findings, board: Board) -> int:
     """How many idle rounds to bear: more where a rule seems near or nothing shows at all, as with parity."""
-    if not (ranked := found.ranked):
+    if not (ranked := found.ranked) or _solved(found, board):
         return 1
-    explained = max(ranked[0].term_gain, ranked[0].rule_gain) / full_score
-    if explained > 0.97 and ranked[0].charge < 20:
-        return 1
-    return 3 if explained > 0.5 or ranked[0].worth < 0 else 2
+    return 3 if ranked[0].gain > 0.5 * board.objective.full_score or ranked[0].worth < 0 else 2
 
 
 def _run(games: Sequence[Callable[[], Findings]], n_jobs: int | None, clock: Clock) -> list[Findings]:

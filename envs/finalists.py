@@ -26,8 +26,12 @@ class Finalist(NamedTuple):
     charge: float  # of the term
 
     @property
+    def gain(self) -> float:
+        return max(self.term_gain, self.rule_gain)
+
+    @property
     def worth(self) -> float:
-        return max(self.term_gain, self.rule_gain) - self.charge
+        return self.gain - self.charge
 
 
 def judge(board: Board, expression: Expression, objective: LogLoss) -> Finalist | None:

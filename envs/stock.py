@@ -50,9 +50,10 @@ class Stock:
     starts: list[Block] = field(default_factory=list)
 
 
-def stock_up(board: Board) -> Stock:
+def stock_up(board: Board, bare: bool = False) -> Stock:
+    """A `bare` stock holds only the inputs and what the expert stated."""
     with quietly():
-        stock = _Gatherer(board).gather()
+        stock = _Gatherer(board).gather(bare)
         scalars = [leaf for leaf in stock.inputs if not board.rules.kind(leaf).width]
         stock.terms = dict.fromkeys(
             [*scalars, *stock.reductions, *stock.reshaped, *stock.pairs[:_WEIGHED_PAIRS]]
@@ -72,17 +73,18 @@ class _Gatherer:
         self.board, self.rules, self.stock = board, board.rules, Stock()
         self._orders: set[float] = set()
 
-    def gather(self) -> Stock:
+    def gather(self, bare: bool) -> Stock:
         board, stock = self.board, self.stock
         leaves = _leaves(board)
         stock.inputs = list(
             dict.fromkeys([*self._best(board.blocks(leaves), min(len(leaves), 400)), *leaves])
         )
-        if not board.objective.composes_freely:
+        stock.reductions = _stated(board)
+        if bare or not board.objective.composes_freely:
             return stock
         scalars = [leaf for leaf in stock.inputs if not self.rules.kind(leaf).width]
         leading = scalars[:_LEADING]
-        stock.reductions = list(dict.fromkeys([*_stated(board), *self._reductions()]))
+        stock.reductions = list(dict.fromkeys([*stock.reductions, *self._reductions()]))
         if stock.reductions:
             ranked = self._best(board.blocks([*leading, *stock.reductions]), _LEADING)
             leading = list(dict.fromkeys([*self.rules.hints, *ranked]))
