@@ -10,7 +10,7 @@ from compose.primitives.expression import Expression
 from compose.primitives.kinds import Array
 from compose.primitives.spec import Primitive
 
-BLOCK_VALUES = 65_536  # two operands and a result of this size fit a core's cache
+BLOCK_VALUES = 131_072  # large enough to hide the cost of a call, small enough to stay in the cache
 
 
 class Group(IntEnum):

@@ -16,7 +16,7 @@ from compose.primitives.spec import Primitive
 if TYPE_CHECKING:
     from compose.envs.board import Board
 
-_COMBINATIONS = 1000  # operand tuples for each place of a primitive, over all its parameter values
+_COMBINATIONS = 1200  # operand tuples for each place of a primitive, over all its parameter values
 _STACK_BYTES = 128 * 2**20
 
 

@@ -66,7 +66,10 @@ class Game:
         self.history = history or History()
         self.expanded: set[Expression] = set()
         with quietly():
-            self._extender = Extender(draw_bank(board, self.stock, self.history.seeds, rng))
+            # A wide bank scores more candidates a second, but an open-ended game is stepped by hand or by
+            # a learner, and wants quick steps.
+            extra = int(min(budget / 600, 2000)) if budget < inf else 0
+            self._extender = Extender(draw_bank(board, self.stock, self.history.seeds, rng, extra))
         self.pool = Pool()
         self.candidates = self.expansions = self.work = 0
         # The paper's chain has one input and begins there.

@@ -25,7 +25,7 @@ from compose.primitives.probe import quietly
 _LEVELS = 40  # the commonest categories of one column
 _LEADING = 48  # the best inputs and reductions are reshaped
 _PAIRED = 32  # and the best of those combined in pairs
-_RESHAPED, _PAIRS, _BENT, _REDUCTIONS = 560, 360, 32, 1200  # how many of each are stocked
+_RESHAPED, _PAIRS, _BENT, _REDUCTIONS = 560, 500, 32, 1200  # how many of each are stocked
 _WEIGHED_PAIRS = 200
 _ALL_PAIRS_STOCKED = 12  # inputs
 _WIDE, _SYNERGIES = 160, 12  # inputs whose pairs are scored once more, and how many of those are stocked
@@ -218,7 +218,9 @@ def _stated(board: Board) -> list[Expression]:
     return terms
 
 
-def draw_bank(board: Board, stock: Stock, seeds: Sequence[Expression], rng: np.random.Generator) -> Bank:
+def draw_bank(
+    board: Board, stock: Stock, seeds: Sequence[Expression], rng: np.random.Generator, extra: int
+) -> Bank:
     """The operands of one game: the best of each sort, a random share of the rest, and the seeds' parts."""
 
     def some(items: Sequence[Expression], best: int, others: int) -> list[Expression]:
@@ -242,4 +244,5 @@ def draw_bank(board: Board, stock: Stock, seeds: Sequence[Expression], rng: np.r
         *some(stock.reshaped[60:], 16, 24),
         *some(stock.pairs[40:], 60, 220),
     ]
+    drawn += some([*stock.pairs, *stock.reshaped], 0, extra) if extra else []
     return Bank(board, list(dict.fromkeys(drawn)))
