@@ -95,7 +95,8 @@ class Averager:
         terms, problem, p = self.terms, self.problem, probability(fitted.log_odds)
         values = terms.values[indices]
         weighted = values * (problem.weight * p * (1 - p)).astype(np.float32)
-        shared = solve_triangular(fitted.factor, fitted.design @ weighted.T, lower=True, check_finite=False)
+        overlaps = fitted.design.astype(np.float32) @ weighted.T
+        shared = solve_triangular(fitted.factor, overlaps, lower=True, check_finite=False)
         curvature = np.einsum("tn,tn->t", weighted, values) - (shared**2).sum(axis=0) + 0.1
         gradient = values @ (problem.weight * (problem.target - p)).astype(np.float32)
         # Second order falls short of a strong term's gain, hence the benefit of the doubt.
