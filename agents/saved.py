@@ -48,11 +48,14 @@ class SavedAgent:
 
     @property
     def policy(self) -> NetworkPolicy | CellPolicy:
-        """Any of them can also guide MCTS: `MCTS(guide=saved.policy)`."""
         return CellPolicy(self.arrays) if self.method == "q" else NetworkPolicy(self.arrays)
 
+    def guided(self) -> MCTS:
+        """MCTS with this policy as its guide. More of a guide's choices pay, so the tree grows wider."""
+        return MCTS(self.policy, exploration=1.0, widening=0.7, root_widening=0.9)
+
     def agent(self) -> Agent:
-        return MCTS(guide=self.policy) if self.method == "guide" else PolicyAgent(self.policy)
+        return self.guided() if self.method == "guide" else PolicyAgent(self.policy)
 
     def to_bytes(self) -> bytes:
         # Nine digits give back every float32 exactly, which a resumed run relies on.

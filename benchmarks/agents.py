@@ -27,7 +27,7 @@ from compose.training.evaluation import fit_with, play_alone
 Rows = Iterator[dict[str, Any]]
 
 SEEDS = 5
-GENERATED = 20  # rules for each seed
+GENERATED = 40  # rules for each seed
 LADDER = (("mcts", 1.0), ("mcts", 0.3), ("guided", 1.0), ("guided", 0.3))  # agent, effort
 
 

@@ -12,7 +12,6 @@ import pandas as pd
 from scipy import stats
 
 from compose import search
-from compose.agents.mcts import MCTS
 from compose.agents.policies import Values, greedy_values, play_episodes, random_values
 from compose.agents.saved import SavedAgent
 from compose.envs.game import Game
@@ -68,7 +67,7 @@ def summarise(results: Sequence[Result]) -> Result:
 def evaluate(plan: Plan, trained: SavedAgent, count: int, progress: Callable[[float], None]) -> Result:
     """The trained agent beside the yardsticks: playing a few episodes alone, and inside a short fit."""
     agents: dict[str, Any] = {"random": "random", "greedy": "greedy", "mcts": "mcts"}
-    agents["guided mcts"] = MCTS(guide=trained.policy)
+    agents["guided mcts"] = trained.guided()
     players: dict[str, Values] = {}
     if trained.method != "guide":
         agents["trained"] = trained.agent()
