@@ -21,7 +21,7 @@ Point: TypeAlias = tuple[Program, float]  # with its mean log loss on the traini
 
 _WEIGHED_VALUES = 4_000_000  # rows times terms in the fit of the weights
 _RESAMPLES = 12
-_RIDGE = 0.25
+_RIDGE = 0.8
 _LEAST_GAIN = 0.05  # nats; a term that matters less only makes the formula longer
 _NEAR_TWIN = 0.8  # correlation
 

@@ -8,7 +8,7 @@ from compose.finish.terms import Terms
 from compose.primitives.kinds import Array
 
 _EXPERTS_WORD = 4  # of near twins, the one that the expert named should be printed
-_RIDGE = 0.3
+_RIDGE = 0.5
 _NOVELTY = 0.02  # the share of a term that the chosen ones must leave unexplained
 MOST_TERMS = 100
 
