@@ -55,7 +55,8 @@ class Reviewer:
             tuple[float, int, int]
         ] = []  # less the priority, the parent's number, the move's index
         offers: list[tuple[State, Moves]] = []
-        rows, parents, own, best = [], [0], [self.record], []
+        rows: list[Array] = []
+        parents, own, best = [0], [self.record], []
 
         def expand(state: State, limit: int) -> None:
             moves = game.moves(state, limit)

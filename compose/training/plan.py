@@ -57,7 +57,8 @@ class Plan:
     def stages(self) -> list[int]:
         """The steps of each stage. A checkpoint follows each."""
         total = -(-(self.steps or DEFAULT_STEPS[self.agent]) // _ROLLOUT) * _ROLLOUT
-        size = _STAGE_STEPS[self.agent]
+        # A short run has shorter stages, so that its learning curve still has a shape.
+        size = min(_STAGE_STEPS[self.agent], max(total // (8 * _ROLLOUT), 1) * _ROLLOUT)
         return [min(size, total - done) for done in range(0, total, size)]
 
     @cached_property

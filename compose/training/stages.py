@@ -106,7 +106,8 @@ class GuideCoach(Coach):
         self, arrays: Arrays | None, steps: int, done: float, rng: np.random.Generator
     ) -> tuple[Arrays, float]:
         hindsight, draw = self._hindsight, self.plan.source(held_out=False)
-        guide, taught = NetworkPolicy(arrays) if arrays else None, []
+        guide = NetworkPolicy(arrays) if arrays else None
+        taught: list[Any] = []
         while len(taught) * hindsight.EXPANSIONS < steps:
             # Half the searches follow the guide, to meet the states it leads to; half keep the lessons broad.
             taught += self._review(self.plan.board(draw(rng)), guide if rng.random() < 0.5 else None, rng)

@@ -8,15 +8,9 @@ from typer.testing import CliRunner
 from compose import ComposeClassifier, ComposeError
 from compose.cli.main import app
 from compose.training import Plan, train
-from compose.training import plan as plans
 
 X = pd.DataFrame(np.random.default_rng(0).uniform(0.5, 5, (150, 3)), columns=list("abc"))
 Y = 1 * (X.a / X.c > 1)
-
-
-@pytest.fixture(autouse=True)
-def short_stages(monkeypatch):
-    monkeypatch.setattr(plans, "_STAGE_STEPS", dict.fromkeys(plans.DEFAULT_STEPS, 512))
 
 
 @pytest.fixture(scope="module")
