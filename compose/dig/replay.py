@@ -76,6 +76,7 @@ class Simulation:
             ylabel="Targets found",
             title="A dot marks each stop, and a tick the last target",
         )
+        axes.locator_params(integer=True)
         axes.legend(loc="lower right")
 
     def save_plot(self, path: StrPath) -> None:

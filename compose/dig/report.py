@@ -125,6 +125,7 @@ def _progress(axes: Axes, state: State) -> None:
     axes.plot(len(dug) + np.arange(len(future)), future, ":", color=BLUE, label="expected from the rest")
     axes.axvline(len(dug), color=RULE, zorder=0)
     axes.set(xlabel="Holes dug", ylabel="Targets", xlim=(0, len(state.ids)), ylim=(0, None))
+    axes.locator_params(integer=True)
     axes.legend(loc="lower right")
 
 

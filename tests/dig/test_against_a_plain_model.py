@@ -12,7 +12,7 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
-from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
 
 from compose import ComposeError
 from compose.dig import DigProject
@@ -44,7 +44,9 @@ class Site(RuleBasedStateMachine):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.path = Path(self.folder.name, "site.db")
-        self.site = DigProject.create(self.path, table(IDS[:6]), expert="grade", learner=GaussianNB())
+        self.site = DigProject.create(
+            self.path, table(IDS[:6]), expert="grade", learner=DecisionTreeClassifier()
+        )
         self.plain, self.past = Plain(set(IDS[:6])), []
 
     def teardown(self):
