@@ -108,51 +108,39 @@ def explore(
     progress: Callable[[float], None],
 ) -> Findings:
     """Play rounds until they stop paying. Their games and seeds never depend on the number of workers."""
-    found = Findings()
-    if board.rules.hints:
-        # The expert's idea is tried first. If it leads to a flawless short rule, nothing else is needed.
-        stock = stock_up(board, bare=True)
-        budget = _ROUND_BUDGET * min(effort, 1) / 10 + _FIRST_LOOK
-        found = play_game(board, stock, agent, History(), frozenset(), budget, clock, seed)
-        found.candidates += stock.candidates
-    if not _solved(found, board):
-        stock = stock_up(board)
-        found = Findings(candidates=found.candidates + stock.candidates, expansions=found.expansions)
-        _play_rounds(found, board, stock, agent, effort, n_jobs, seed, clock, progress)
-    if found.pool.opened:
-        found.pool.basics = stock.terms
-    return found
-
-
-def _play_rounds(
-    found: Findings,
-    board: Board,
-    stock: Stock,
-    agent: Agent,
-    effort: float,
-    n_jobs: int | None,
-    seed: Sequence[int],
-    clock: Clock,
-    progress: Callable[[float], None],
-) -> None:
-    idle = 0
+    hinted = _try_hints(board, agent, effort, seed, clock) if board.rules.hints else Findings()
+    if _solved(hinted, board):
+        return hinted
+    stock = stock_up(board)
+    found, idle = Findings(candidates=hinted.candidates + stock.candidates, expansions=hinted.expansions), 0
     rounds = max(1, round(_ROUNDS * min(effort**0.5, effort**0.2)))
-    round_budget = _ROUND_BUDGET * _ROUNDS * effort / rounds
-    games = 2 ** int(np.clip(log2(round_budget / _ROUND_BUDGET) / 2 + 0.5, 0, 6))
+    full_budget = _ROUND_BUDGET * _ROUNDS * effort / rounds
     for number in range(rounds):
-        history, judged, before = (
-            found.history(focused=number % 2 == 1),
-            frozenset(found.finalists),
-            found.worth,
+        # Rounds grow to their full size, so that a search that is cut short has had several.
+        budget = min(full_budget, 1.5 * _ROUND_BUDGET * 4.0**number)
+        games = 2 ** int(np.clip(log2(budget / _ROUND_BUDGET) / 2 + 0.5, 0, 6))
+        history, before = found.history(focused=number % 2 == 1), found.worth
+        play = partial(
+            play_game, board, stock, agent, history, frozenset(found.finalists), budget / games, clock
         )
-        play = partial(play_game, board, stock, agent, history, judged, round_budget / games, clock)
-        tasks = [partial(play, [*seed, number, game]) for game in range(games)]
-        for result in _run(tasks, n_jobs, clock):
+        for result in _run([partial(play, [*seed, number, game]) for game in range(games)], n_jobs, clock):
             found.absorb(result)
         idle = 0 if found.worth > before + _PROGRESS else idle + 1
         progress((number + 1) / rounds)
-        if clock() or idle >= _patience(found, board) * max(effort, 1) ** 0.5:
+        if clock() or idle >= _patience(found, board, effort):
             break
+    found.pool.take_in(stock.terms)
+    return found
+
+
+def _try_hints(board: Board, agent: Agent, effort: float, seed: Sequence[int], clock: Clock) -> Findings:
+    """A short game on the inputs and hints alone. If it ends in a flawless rule, nothing else is needed."""
+    stock = stock_up(board, bare=True)
+    budget = _ROUND_BUDGET * min(effort, 1) / 10 + _FIRST_LOOK
+    found = play_game(board, stock, agent, History(), frozenset(), budget, clock, seed)
+    found.candidates += stock.candidates
+    found.pool.take_in(stock.terms)
+    return found
 
 
 def _solved(found: Findings, board: Board) -> bool:
@@ -161,11 +149,12 @@ def _solved(found: Findings, board: Board) -> bool:
     return any(best.gain > 0.97 * full and best.charge < min(20, 0.25 * full) for best in found.ranked[:1])
 
 
-def _patience(found: Findings, board: Board) -> int:
+def _patience(found: Findings, board: Board, effort: float) -> float:
     """How many idle rounds to bear: more where a rule seems near or nothing shows at all, as with parity."""
     if not (ranked := found.ranked) or _solved(found, board):
         return 1
-    return 3 if ranked[0].gain > 0.5 * board.objective.full_score or ranked[0].worth < 0 else 2
+    hopeful = ranked[0].gain > 0.5 * board.objective.full_score or ranked[0].worth < 0
+    return (3 if hopeful else 2) * max(effort, 1) ** 0.5
 
 
 def _run(games: Sequence[Callable[[], Findings]], n_jobs: int | None, clock: Clock) -> list[Findings]:

@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
 class Pool:
     def __init__(self) -> None:
-        self.opened = False  # whether the starts were scored, which brings the stock's terms into the pool
+        self.opened = False  # whether the starts were scored
         self.basics: dict[Expression, None] = {}
         self._shelves: dict[tuple[int, int], dict[object, Entry]] = {}
         self._floors: dict[tuple[int, int], float] = {}
@@ -54,6 +54,11 @@ class Pool:
         for band, shelf in other._shelves.items():
             for key, entry in shelf.items():
                 self._shelve(band, key, entry)
+
+    def take_in(self, stocked: dict[Expression, None]) -> None:
+        """The stock's terms count as found, but only if an agent had them scored."""
+        if self.opened:
+            self.basics = stocked
 
     def best(self, count: int, each: int = _SHELF, corrections: bool = False) -> list[Entry]:
         """The best terms, at most `each` from a band. `corrections` are those found after a keep."""

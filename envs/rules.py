@@ -10,7 +10,7 @@ from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply, Const, Expression, Input, Level, is_flag, nodes
 from compose.primitives.kinds import Choices, Kind, Operand, Setting
 from compose.primitives.library import Library
-from compose.primitives.operators import MULTIPLY
+from compose.primitives.operators import DIVIDE, MULTIPLY
 from compose.primitives.probe import Habits, check, habits, result_width
 from compose.primitives.schema import Schema, plain
 from compose.primitives.spec import Primitive
@@ -50,6 +50,8 @@ class Rules:
             for spec in self.primitives
             if not spec.general
         }
+        # A tie-break: of equal rules, a*b/c reads better than c/a/b.
+        self._move_charges.setdefault(DIVIDE.name, OPERATOR_CHARGE + 0.02)
         for hint in self.hints:
             for node in nodes(hint):
                 if isinstance(node, Apply):

@@ -191,7 +191,9 @@ def read_vector(frame: pd.DataFrame, columns: Iterable[str]) -> Array:
 
 def read_days(column: pd.Series) -> Array:
     try:
-        moments = pd.to_datetime(column, utc=True, format="ISO8601")
+        moments = pd.to_datetime(
+            column if column.dtype.kind == "M" else column.astype("string"), utc=True, format="ISO8601"
+        )
     except ValueError as error:
         raise ComposeError(f"Column {column.name!r} must hold dates such as 2024-01-31.") from error
     return ((moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(np.float64)

@@ -56,15 +56,13 @@ class Averager:
     room: float  # nodes
 
     def best(self, directions: Array) -> Average:
-        given = tuple(range(self.required))
-        shrunk = self._prove(
-            self._best_spread(self._fit(directions, given, 3)),
-            ~self.terms.simple | self.terms.stated | (self.terms.sizes > 1 + TERM_OVERHEAD),
-        )
-        law = self._prove(self._fit(directions[:0], given, 0), np.ones(len(self.terms), bool))
+        terms, given = self.terms, tuple(range(self.required))
+        shrunk = self._best_spread(self._fit(directions, given, 3))
+        mixed = self._prove(shrunk, terms.stated | (terms.sizes > 1 + TERM_OVERHEAD))
+        law = self._prove(self._fit(directions[:0], given, 0), np.ones(len(terms), bool))
         lead = law.evidence - shrunk.evidence
-        if len(law.proven) == self.required or lead < 0:
-            return shrunk
+        if len(law.proven) == self.required or lead < 0 or mixed.evidence > law.evidence + _CLEAR_LEAD / 3:
+            return mixed
         if lead < _CLEAR_LEAD:
             # In doubt, hedge: a law alone ranks no rows within its steps, and may owe its lead to luck.
             share = probability(np.array(lead / 4))

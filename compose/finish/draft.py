@@ -23,6 +23,7 @@ _WEIGHED_VALUES = 4_000_000  # rows times terms in the fit of the weights
 _RESAMPLES = 12
 _RIDGE = 0.8
 _LEAST_GAIN = 0.05  # nats; a term that matters less only makes the formula longer
+_LEAST_IMPROVEMENT = 0.02  # nats, on the labels themselves
 _NEAR_TWIN = 0.8  # correlation
 
 
@@ -52,7 +53,7 @@ class Drafter:
         frontier = points if self.required else [nothing, *points]
         if long.proven and not self.required and (below := terms.sizes[chosen[0]] - 1) >= terms.sizes.min():
             frontier += self._weighed(self._choices(below, (), 0)[0])[1]  # what to use if the law is too long
-        frontier = _undominated(frontier)
+        frontier = _undominated(frontier, _LEAST_IMPROVEMENT / self.whole.weight.sum())
         program = frontier[-1][0]
         twins = np.abs(terms.values[list(printed.values())] @ terms.values.T) > _NEAR_TWIN * self.problem.rows
         shares = np.mean([twins[:, picks].any(axis=1) for picks in resampled], axis=0).round(2).tolist()
@@ -129,10 +130,10 @@ def _scaled(node: Expression) -> bool:
     return isinstance(node, Apply) and node.primitive == MULTIPLY and isinstance(node.arguments[0], Const)
 
 
-def _undominated(points: list[Point]) -> list[Point]:
+def _undominated(points: list[Point], margin: float) -> list[Point]:
     """The programs that beat every shorter one, shortest first."""
     kept: list[Point] = []
     for program, loss in sorted(points, key=lambda point: (point[0].size, point[1])):
-        if not kept or loss < kept[-1][1]:
+        if not kept or loss < kept[-1][1] - margin:
             kept.append((program, loss))
     return kept

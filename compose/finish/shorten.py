@@ -38,6 +38,7 @@ def shorten(
     fits = (goals * root).astype(np.float32) @ values.T
     whole = np.einsum("tn,tn->t", values, values)
     norms = np.tile(whole + _RIDGE, (len(goals), 1))
+    norms[0, list(first)] -= 0.999 * _RIDGE  # shrinking these would leave their remainder for junk to fit
     floors = _NOVELTY * choosiness(room) * whole + 1.2 * _RIDGE * (whole > 10 * _RIDGE)
     eligible = terms.simple.copy()
     eligible[list(first)] = True
