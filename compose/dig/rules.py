@@ -66,7 +66,7 @@ class Rules:
         if costs := changes.pop("costs", None):
             if not isinstance(costs, Costs):
                 raise ComposeError(f"Give the costs as Costs(dig=200, miss=5000), not {costs!r}.")
-            changes = {"dig_cost": costs.dig, "miss_cost": costs.miss} | changes
+            changes = {"dig_cost": costs.dig, "miss_cost": costs.miss, **changes}
         names = [item.name for item in fields(self)]
         if unknown := set(changes) - set(names):
             raise ComposeError(f"There is no setting {min(unknown)!r}. The settings are {', '.join(names)}.")
