@@ -1,9 +1,10 @@
 """Tune the constants inside a term. Only finite differences and scans, so any expert's function works."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from compose.primitives.expression import (
     Apply,
     Const,
     Expression,
-    Input,
     evaluate,
     with_constants,
 )
@@ -54,44 +54,39 @@ def _places(node: Expression, compared: bool = False) -> list[tuple[Apply, int, 
     return places
 
 
-class _Variants:
-    """A term under many values of its `free` constants, in one pass, since primitives are row-wise."""
+def _variants(
+    expression: Expression, values: list[Setting], free: Sequence[int], problem: Problem
+) -> Callable[[Array], Array]:
+    """A function from (trials, free constants) to the term's (trials, rows).
 
-    def __init__(
-        self, expression: Expression, values: list[Setting], free: Sequence[int], problem: Problem
-    ) -> None:
-        self._free, self._rows = free, problem.rows
-        self._fixed: dict[str, Array] = {}  # the parts that no free constant reaches, evaluated once
-        numbers = count()
+    Primitives are row-wise, so all the trials go through in one pass, laid end to end.
+    """
+    numbers = count()
 
-        def template(node: Expression) -> tuple[Expression, bool]:
-            """The node with inputs in place of its free constants, and whether it has any."""
-            if isinstance(node, Const):
-                number = next(numbers)
-                return (Input(f"#{number}"), True) if number in free else (Const(values[number]), False)
-            if not isinstance(node, Apply):
-                return node, False
-            parts = [template(argument) for argument in node.arguments]
-            varies = any(moving for _, moving in parts)
-            arguments = [freeze(part) if varies and not moving else part for part, moving in parts]
-            return Apply(node.primitive, tuple(arguments)), varies
+    def prepare(node: Expression) -> Expression | Callable[[Array], Any]:
+        """A function of the trials; or the node itself, if no free constant reaches it."""
+        if isinstance(node, Const):
+            if (number := next(numbers)) not in free:
+                return Const(values[number])
+            return lambda trials: trials[:, free.index(number)].repeat(problem.rows)
+        if not isinstance(node, Apply):
+            return node
+        parts: list[Any] = [prepare(argument) for argument in node.arguments]
+        if not any(map(callable, parts)):
+            return Apply(node.primitive, tuple(parts))
+        supplies = list(map(supply, parts))
+        return lambda trials: node.primitive(*[given(trials) for given in supplies]).astype(
+            np.float64, copy=False
+        )
 
-        def freeze(node: Expression) -> Expression:
-            if isinstance(node, Const):
-                return node
-            name = f"fixed {len(self._fixed)}"
-            self._fixed[name] = evaluate(node, problem.inputs)
-            return Input(name)
+    def supply(part: Expression | Callable[[Array], Any]) -> Callable[[Array], Any]:
+        if callable(part):
+            return part
+        fixed = evaluate(part, problem.inputs)
+        return lambda trials: fixed if isinstance(part, Const) else np.concatenate([fixed] * len(trials))
 
-        self._template = template(expression)[0]
-
-    def __call__(self, trials: Array) -> Array:
-        """(trials, rows), from (trials, free constants)."""
-        inputs = {name: np.concatenate([values] * len(trials)) for name, values in self._fixed.items()}
-        inputs |= {
-            f"#{number}": trials[:, column].repeat(self._rows) for column, number in enumerate(self._free)
-        }
-        return evaluate(self._template, inputs).reshape(len(trials), self._rows)
+    whole = supply(prepare(expression))
+    return lambda trials: whole(trials).reshape(len(trials), problem.rows)
 
 
 def _scan(
@@ -122,7 +117,7 @@ def _scan(
         else:
             grid = float(now) * _NUDGES
         options = grid.tolist()
-        block = _Variants(expression, values, [number], problem)(grid[:, None])
+        block = _variants(expression, values, [number], problem)(grid[:, None])
     promise = assess(objective, block)
     best = np.flatnonzero(promise >= promise.max() - 1e-6)
     return [
@@ -154,7 +149,7 @@ def _descend(
     expression: Expression, values: list[Setting], free: Sequence[int], problem: Problem, objective: Objective
 ) -> list[Setting]:
     """Box-Tidwell steps: fit the term together with its derivatives, whose weights then say how far to go."""
-    variants = _Variants(expression, values, free, problem)
+    variants = _variants(expression, values, free, problem)
     point = best = np.array([values[number] for number in free], dtype=np.float64)
     lowest, start, rows = np.inf, None, problem.rows
     for _ in range(6):

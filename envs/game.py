@@ -22,6 +22,7 @@ from compose.primitives.probe import quietly
 from compose.primitives.program import Program, Term
 
 _START_SHARES = (0.15, 0.15, 0.45, 0.25)  # the lanes of inputs, their reshapings, pairs and seeds
+_TUNING_GAIN = 3.0  # nats; a term that is further than this from paying is not worth tuning
 _REMEMBERED = 50_000  # scores and objectives, so that an endless run needs bounded memory
 
 
@@ -165,6 +166,8 @@ class Game:
         objective, dropped = self._objective(state.kept), State(state.kept, None, state.moves_left)
         if state.current is None or not isinstance(objective, LogLoss):
             return state  # a chain is its own program
+        if self._score(state.kept, state.current) < -_TUNING_GAIN:
+            return dropped
         self.work += 4000
         with quietly():
             finalist = judge(self.board, state.current, objective)

@@ -13,6 +13,7 @@ from compose.primitives.operators import ADD, MULTIPLY, NEGATE, SUBTRACT
 from compose.primitives.spec import Primitive
 
 Result = TypeVar("Result")
+_UNSEEN: Any = object()
 
 _SHARED_VALUES = 2**23  # intermediate values held at once: 64 MB
 
@@ -88,10 +89,11 @@ def fold(
     seen = {} if seen is None else seen
     if isinstance(expression, Const):  # never remembered: 1, 1.0 and True would share an entry
         return visit(expression, [])
-    if expression not in seen:
+    result = seen.get(expression, _UNSEEN)
+    if result is _UNSEEN:
         arguments = expression.arguments if isinstance(expression, Apply) else ()
-        seen[expression] = visit(expression, [fold(argument, visit, seen) for argument in arguments])
-    return seen[expression]
+        result = seen[expression] = visit(expression, [fold(argument, visit, seen) for argument in arguments])
+    return result
 
 
 def nodes(*expressions: Expression) -> list[Input | Level | Apply]:
