@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, takewhile
 from math import inf, log2
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -22,6 +19,7 @@ from compose.envs.pool import Pool
 from compose.envs.stock import Stock, stock_up
 from compose.primitives.expression import Expression, is_flag
 from compose.primitives.probe import quietly
+from compose.workers import Parcel, share_out
 
 _ROUNDS = 7  # at most, at effort 1
 _ROUND_BUDGET = 600_000  # candidates, at effort 1
@@ -113,6 +111,7 @@ def explore(
         return hinted
     stock = stock_up(board)
     found, idle = Findings(candidates=hinted.candidates + stock.candidates, expansions=hinted.expansions), 0
+    lasting = Parcel(board, stock, agent)
     rounds = max(1, round(_ROUNDS * min(effort**0.5, effort**0.2)))
     full_budget = _ROUND_BUDGET * _ROUNDS * effort / rounds
     for number in range(rounds):
@@ -120,10 +119,13 @@ def explore(
         budget = min(full_budget, 1.5 * _ROUND_BUDGET * 4.0**number)
         games = 2 ** int(np.clip(log2(budget / _ROUND_BUDGET) / 2 + 0.5, 0, 6))
         history, before = found.history(focused=number % 2 == 1), found.worth
-        play = partial(
-            play_game, board, stock, agent, history, frozenset(found.finalists), budget / games, clock
-        )
-        for result in _run([partial(play, [*seed, number, game]) for game in range(games)], n_jobs, clock):
+        this_round = (history, frozenset(found.finalists), budget / games, clock)
+        seeds = ([*seed, number, game] for game in range(games) if not (game and clock()))
+        if games == 1:
+            results = [play_game(*lasting.contents, *this_round, next(seeds))]
+        else:
+            results = share_out(play_game, [lasting, Parcel(*this_round)], seeds, n_jobs)
+        for result in results:
             found.absorb(result)
         idle = 0 if found.worth > before + _PROGRESS else idle + 1
         progress((number + 1) / rounds)
@@ -155,13 +157,3 @@ def _patience(found: Findings, board: Board, effort: float) -> float:
         return 1
     hopeful = ranked[0].gain > 0.5 * board.objective.full_score or ranked[0].worth < 0
     return (3 if hopeful else 2) * max(effort, 1) ** 0.5
-
-
-def _run(games: Sequence[Callable[[], Findings]], n_jobs: int | None, clock: Clock) -> list[Findings]:
-    if len(games) == 1:
-        return [games[0]()]
-    from joblib import Parallel, delayed, wrap_non_picklable_objects
-
-    due = chain(games[:1], takewhile(lambda _: not clock(), games[1:]))
-    # The wrapper sends a user's functions whole, to workers that could not import them.
-    return Parallel(n_jobs)(delayed(call)(wrap_non_picklable_objects(game, False)) for game in due)

@@ -9,7 +9,7 @@ from math import inf
 
 import numpy as np
 
-from compose.envs.blocks import Block, Group
+from compose.envs.blocks import Block, Group, keep_blocks_on_the_heap
 from compose.envs.board import Board
 from compose.envs.extend import Extender
 from compose.envs.finalists import judge, threshold
@@ -62,6 +62,7 @@ class Game:
         max_moves: int = 12,
         halted: Callable[[], bool] = bool,
     ) -> None:
+        keep_blocks_on_the_heap()
         self.board, self.budget, self.halted = board, budget, halted
         self.stock = stock or stock_up(board)
         self.history = history or History()

@@ -71,12 +71,13 @@ class LogLoss:
         p = probability(log_odds)
         curvature = problem.weight * (p * (1 - p) + 0.003)
         centred = log_odds - curvature @ log_odds / curvature.sum()
-        residual = curvature * centred + problem.weight * (problem.target - p) * np.minimum(
-            1, 12 * p * (1 - p) + 0.2
-        )
+        believed = np.minimum(1, 12 * p * (1 - p) + 0.2)  # a label far on the wrong side is likely flipped
+        residual = curvature * centred + believed * problem.weight * (problem.target - p)
         curvature /= curvature.sum()
         residual -= residual.sum() * curvature
-        residual *= np.sqrt(0.5 * self.full_score * (curvature @ centred**2)) / abs(residual @ centred)
+        # Scale the rule's own gain to half the full score, unless that lets other gains outgrow the labels.
+        to_half = np.sqrt(0.5 * self.full_score * (curvature @ centred**2)) / abs(residual @ centred)
+        residual *= np.fmin(to_half, np.sqrt(1.5 * self._totals[-1] / (residual**2 / curvature).sum()))
         focused = copy(self)
         focused.residual, focused.curvature = residual.astype(np.float32), curvature.astype(np.float32)
         return focused

@@ -137,6 +137,7 @@ class Averager:
             prior = 0.5 * precision[:wide] @ beta[:wide] ** 2 + np.log1p(beta[wide:] ** 2 / _WIDE).sum()
             return log_loss(problem.offset + beta @ design, problem) + float(prior)
 
+        rough = design.astype(np.float32) if len(directions) else design  # enough for a step's direction
         beta = np.zeros(len(design))
         if start is not None:
             beta[: len(start)] = start
@@ -144,9 +145,9 @@ class Averager:
         for _ in range(30):
             precision[wide:] = 2 / (_WIDE + beta[wide:] ** 2)
             p = probability(problem.offset + beta @ design)
-            rooted = design * np.sqrt(problem.weight * p * (1 - p))
-            hessian = rooted @ rooted.T
-            hessian.flat[:: len(design) + 1] += precision * (1 + 1e-6 * hessian.diagonal())
+            rooted = rough * np.sqrt(problem.weight * p * (1 - p)).astype(rough.dtype)
+            hessian = (rooted @ rooted.T).astype(np.float64)
+            hessian.flat[:: len(design) + 1] += precision + 1e-5 * hessian.diagonal()
             factor = cholesky(hessian.T, lower=True, overwrite_a=True, check_finite=False)
             gradient = design @ (problem.weight * (problem.target - p)) - precision * beta
             step = cho_solve((factor, True), gradient, check_finite=False)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from compose import Column, Scalar, primitive
 from compose.agents.mcts import MCTS
 from compose.envs.finalists import judge, pruned
+from compose.envs.game import Game, History
 from compose.envs.moves import KEEP, STOP, Move
 from compose.envs.tasks import table_game
 from compose.primitives.expression import Apply, Const, constants, input_names, nodes
@@ -123,3 +124,11 @@ def test_a_sample_keeps_a_rare_class_and_the_meaning_of_log_odds(rare_label):
     assert (problem.target == rare_label).sum() == 100
     odds = problem.target.mean() / (1 - problem.target.mean())
     assert np.log(odds) - problem.offset[0] == pytest.approx(np.log(y.mean() / (1 - y.mean())))
+
+
+def test_focusing_on_a_mostly_constant_term_promises_no_more_than_a_perfect_score(table):
+    labels = (table.b > 4.5) & (table.a > 2) | (np.arange(200) % 9 == 0)
+    plain = table_game(table, labels)
+    history = History(focus=term(plain, "a*(b > 4.5)"))
+    game = Game(plain.board, np.random.default_rng(0), history=history, stock=plain.stock)
+    assert 0 < game.moves(game.initial).scores.max() < game.full_score
