@@ -22,7 +22,8 @@ _SPREADS = (0.1, 1 / 3, 1.0, 3.0, 9.0, 27.0, 81.0, 243.0)  # prior variances of 
 _WIDE = 16.0  # the squared scale of the Cauchy prior of a term that has paid its way
 _INTERCEPT = 50.0
 _MARGIN = 1.0  # nats by which a term must beat its charge
-_CLEAR_LEAD = 12.0  # nats by which a few proven terms must beat the shrunk sum, to stand alone
+_CLEAR_LEAD = 12.0  # nats by which a long law must beat the shrunk sum to stand alone; less if it is short
+_PLAIN_LAW = 11.0  # the charge of about two operations on three columns
 _MOST_PROVEN = 8
 
 
@@ -60,16 +61,25 @@ class Averager:
         shrunk = self._best_spread(self._fit(directions, given, 3))
         mixed = self._prove(shrunk, terms.stated | (terms.sizes > 1 + TERM_OVERHEAD))
         law = self._prove(self._fit(directions[:0], given, 0), np.ones(len(terms), bool))
-        lead = law.evidence - shrunk.evidence
-        if len(law.proven) == self.required or lead < 0 or mixed.evidence > law.evidence + _CLEAR_LEAD / 3:
+        if len(law.proven) == self.required:
             return mixed
-        if lead < _CLEAR_LEAD:
+        lead, charge = law.evidence - shrunk.evidence, terms.charges[list(law.proven[self.required :])].sum()
+        if charge <= _PLAIN_LAW and lead > -6 and self._flawless(law):
+            return law
+        if lead < 0 or mixed.evidence > law.evidence + _CLEAR_LEAD / 3:
+            return mixed
+        if lead < np.clip(0.6 * charge, _CLEAR_LEAD / 3, _CLEAR_LEAD):
             # In doubt, hedge: a law alone ranks no rows within its steps, and may owe its lead to luck.
             share = probability(np.array(lead / 4))
             log_odds = share * law.log_odds + (1 - share) * shrunk.log_odds
             return replace(shrunk, proven=law.proven, log_odds=log_odds, evidence=law.evidence)
         both = self._best_spread(self._fit(directions, law.proven, 1))
         return both if both.evidence > law.evidence + _CLEAR_LEAD / 2 else law
+
+    def _flawless(self, fitted: Average) -> bool:
+        """Whether it gets every row right. Then no sum can do better, though one may be as likely."""
+        right = np.where(fitted.log_odds > 0, self.problem.target, 1 - self.problem.target)
+        return bool((right == 1).all())
 
     def _prove(self, best: Average, eligible: Array) -> Average:
         """Add terms while one pays its charge."""

@@ -39,7 +39,8 @@ def shorten(
     whole = np.einsum("tn,tn->t", values, values)
     norms = np.tile(whole + _RIDGE, (len(goals), 1))
     norms[0, list(first)] -= 0.999 * _RIDGE  # shrinking these would leave their remainder for junk to fit
-    floors = _NOVELTY * choosiness(room) * whole + 1.2 * _RIDGE * (whole > 10 * _RIDGE)
+    # Even an exact twin of a chosen term keeps up to twice the ridge as its norm.
+    floors = choosiness(room) * (_NOVELTY * whole + _RIDGE * whole / (whole + _RIDGE)) + _RIDGE
     eligible = terms.simple.copy()
     eligible[list(first)] = True
     appeal = np.where(terms.stated, _EXPERTS_WORD, 1) / sizes

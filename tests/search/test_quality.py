@@ -105,3 +105,12 @@ def test_a_real_table_with_text_and_gaps(shared_data):
 def test_an_interaction_without_main_effects_is_found_among_a_hundred_columns():
     X, y = planted("xor", 1, 200, distractors=98)
     assert set(ComposeClassifier().fit(X, y).program_.input_names) == set(X.attrs["inputs"])
+
+
+@pytest.mark.parametrize("rows", [60, 200])
+@pytest.mark.parametrize(("rule", "inputs"), [("a > 3", "a"), ("a > b", "ab"), ("a / b**2 > 0.35", "ab")])
+def test_a_plain_exact_rule_is_printed_with_nothing_after_it(rows, rule, inputs):
+    X = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (rows, 3)), columns=list("abc"))
+    program = ComposeClassifier().fit(X, X.eval(rule)).program_
+    assert set(program.input_names) == set(inputs)
+    assert program.size <= 12

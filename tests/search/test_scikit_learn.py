@@ -97,3 +97,9 @@ def test_weights_move_the_probabilities():
 def test_bad_input_gets_one_clear_error(settings, labels, message):
     with pytest.raises(ComposeError, match=message):
         ComposeClassifier(**settings).fit(pd.DataFrame({"a": [0.3, 2, 1.5, 7, 4, 0.1]}), labels)
+
+
+def test_columns_with_several_levels_of_name_are_read():
+    X = pd.DataFrame(np.random.default_rng(0).random((80, 2)), columns=[["size", "size"], ["min", "max"]])
+    y = X["size", "max"] > 0.5
+    assert ComposeClassifier(effort=0.1).fit(X, y).score(X, y) == 1
