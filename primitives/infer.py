@@ -37,7 +37,7 @@ def as_frame(table: Any) -> pd.DataFrame:
     frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, copy=False)
     if all(isinstance(name, str) for name in frame.columns.tolist()):
         return frame
-    return frame.rename(columns=_text_name)
+    return frame.set_axis([_text_name(name) for name in frame.columns], axis=1)
 
 
 def _text_name(name: Any) -> str:

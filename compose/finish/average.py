@@ -64,7 +64,11 @@ class Averager:
         if len(law.proven) == self.required:
             return mixed
         lead, charge = law.evidence - shrunk.evidence, terms.charges[list(law.proven[self.required :])].sum()
-        if charge <= _PLAIN_LAW and lead > -6 and self._flawless(law):
+        # Getting a handful of rows right proves little, so a rare class allows only a shorter law.
+        rarer = min(
+            self.problem.weight @ self.problem.target, self.problem.weight @ (1 - self.problem.target)
+        )
+        if charge <= min(_PLAIN_LAW, rarer / 3) and lead > -6 and self._flawless(law):
             return law
         if lead < 0 or mixed.evidence > law.evidence + _CLEAR_LEAD / 3:
             return mixed

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from compose.envs.finalists import core
 from compose.envs.logistic import probability
 from compose.envs.problem import Problem
 from compose.finish.average import Average
@@ -50,6 +51,8 @@ class Drafter:
             [list(long.proven)] * 2 if long.lawful else self._choices(room, long.proven, _RESAMPLES)
         )
         printed, points = self._weighed(chosen)
+        if long.lawful and (smooth := self._without_step(printed)):
+            printed, points = {item: chosen[0] for item in smooth[0].expressions}, [smooth]
         frontier = points if self.required else [nothing, *points]
         if long.proven and not self.required and (below := terms.sizes[chosen[0]] - 1) >= terms.sizes.min():
             frontier += self._weighed(self._choices(below, (), 0)[0])[1]  # what to use if the law is too long
@@ -65,6 +68,18 @@ class Drafter:
         }
         luck = [expression for expression in program.expressions if expression in charges.keys() - paid]
         return Finished(program, frontier, dict(zip(printed, shares, strict=True)), luck)
+
+    def _without_step(self, printed: dict[Expression, int]) -> Point | None:
+        """A lone rule z > c that is never wrong, as a steep a + b*z: it decides alike, but also ranks the rows."""
+        (rule, index), *others = printed.items()
+        problem, terms = self.problem, self.terms
+        if others or terms.stated[index] or terms.signs[index] or core(rule) == rule:
+            return None
+        if problem is not self.whole or problem.offset.any():
+            return None
+        parts = _parts(core(rule))
+        program, loss = Scales(parts, problem).weigh(list(range(len(parts))), problem.target, 1e-4)
+        return (program, loss) if ((program.evaluate(problem.inputs) > 0) == problem.target).all() else None
 
     @property
     def _trust(self) -> float:
