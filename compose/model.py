@@ -93,7 +93,7 @@ class Model:
         return self.classes[-len(self.programs) :].tolist()
 
     def inputs(self, table: Any) -> Inputs:
-        """The inputs as the formula sees them: gaps filled and limits applied."""
+        """The inputs as the formula sees them, with gaps filled."""
         return self.used.read(as_frame(table))
 
     def decision_function(self, table: Any) -> Array:

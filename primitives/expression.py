@@ -73,7 +73,6 @@ class Apply:
         return Apply, (self.primitive, self.arguments)
 
 
-Leaf: TypeAlias = Input | Level | Const
 Expression: TypeAlias = Input | Level | Const | Apply
 
 

@@ -27,8 +27,6 @@ class Field:
     fill: tuple[float, ...] = ()  # what a gap counts as
     low: tuple[float, ...] = ()  # the training range
     high: tuple[float, ...] = ()
-    floor: float | None = None  # values past these limits count as the limit
-    ceiling: float | None = None
     levels: tuple[str, ...] = ()  # the categories seen in training; a gap is ""
     unit: str | None = None
     tag: str | None = None
@@ -39,7 +37,7 @@ class Field:
         width = len(self.columns) if self.role == "vector" else 1
         sizes = {len(self.fill), len(self.low), len(self.high)}
         shaped = 0 < width == len(self.columns) and sizes == {width * numeric}
-        if not (self.name.isidentifier() and shaped and (numeric or self.floor is self.ceiling is None)):
+        if not (self.name.isidentifier() and shaped):
             raise ComposeError(f"Input {self.name!r} is not described consistently.")
 
     @property
@@ -47,7 +45,7 @@ class Field:
         return self.role if self.role in ("vector", "category") else "scalar"
 
     def raw(self, frame: pd.DataFrame) -> Array:
-        """The values before gaps are filled and limits applied."""
+        """The values before gaps are filled."""
         if self.role == "category":
             return read_categories(frame[self.columns[0]], self.levels)
         if self.role == "gap":
@@ -60,8 +58,6 @@ class Field:
         values = self.raw(frame)
         if self.fill and not (finite := np.isfinite(values)).all():
             values = np.where(finite, values, self.fill)
-        if self.floor is not None or self.ceiling is not None:
-            values = np.clip(values, self.floor, self.ceiling)
         return values
 
     def rules(self) -> list[str]:
@@ -78,9 +74,6 @@ class Field:
         rules += ["days since 1970-01-01"] if self.role == "date" else []
         rules += [f"in {self.unit}"] if self.unit else []
         rules += [f"a gap counts as {format_constant(value)}" for value in self.fill]
-        for side, limit in (("below", self.floor), ("above", self.ceiling)):
-            if limit is not None:
-                rules.append(f"values {side} {format_constant(limit)} count as {format_constant(limit)}")
         return rules
 
 

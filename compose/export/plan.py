@@ -48,8 +48,6 @@ class Plan:
         if field.role == "gap":
             return number(negated(step("isfinite", cells[0])))
         cells = [step("finite_or", cell, fill) for cell, fill in zip(cells, field.fill, strict=True)]
-        for limit, pick in ((field.floor, larger), (field.ceiling, smaller)):
-            cells = [cell if limit is None else pick(cell, limit) for cell in cells]
         return cells if field.role == "vector" else cells[0]
 
     def _level(self, field: Field, level: str) -> Step:

@@ -52,7 +52,7 @@ class Drafter:
         )
         printed, points = self._weighed(chosen)
         if long.lawful and (smooth := self._without_step(printed)):
-            printed, points = {item: chosen[0] for item in smooth[0].expressions}, [smooth]
+            printed, points = dict.fromkeys(smooth[0].expressions, chosen[0]), [smooth]
         frontier = points if self.required else [nothing, *points]
         if long.proven and not self.required and (below := terms.sizes[chosen[0]] - 1) >= terms.sizes.min():
             frontier += self._weighed(self._choices(below, (), 0)[0])[1]  # what to use if the law is too long

@@ -10,7 +10,6 @@ import pytest
 from compose import Scalar, Vector, primitive
 from compose.primitives.library import BUILT_IN
 from compose.primitives.naming import from_formula
-from compose.primitives.schema import Schema
 from tests.export.engines import ENGINES, assert_agrees, model_of
 from tests.export.samples import HOSTILE, awkward_table, calls_of, curves, random_formula
 
@@ -62,8 +61,7 @@ def legends():
     levels = [f"(place == {level!r})" for level in ("Straße 1", "éa", "AA", "Aa", "aa", "ÉA")]
     terms = [*levels, "place_missing", "log(dose)", "dose_missing", (1e-4, "seen"), "seen_missing", "smoker"]
     model = model_of(training, [(0.1 * i + 0.1, x) if isinstance(x, str) else x for i, x in enumerate(terms)])
-    limited = [replace(f, floor=0.1, ceiling=10.0) if f.name == "dose" else f for f in model.schema.fields]
-    yield replace(model, schema=Schema(tuple(limited)), cutoff=0.93), frame
+    yield replace(model, cutoff=0.93), frame
     yield model_of(training, ["place_missing", "dose_missing", "seen_missing"]), frame
     yield model_of(training, []), frame
     yield model_of(training, [], ["dose"], [], classes=["x", "y", "z"]), frame

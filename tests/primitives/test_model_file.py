@@ -79,7 +79,6 @@ def one_term(formula):
         (lambda: edited(libraries=["later"]), "does not have"),
         (lambda: edited(primitives=["mine"]), "--primitives"),
         (lambda: first_input(fill=[]), "damaged at inputs.0"),
-        (lambda: first_input(role="category", columns=["g0"], fill=[], low=[], high=[], floor=1), "damaged"),
         (lambda: first_input(name="a"), "damaged"),
         (lambda: first_input(low=[float("nan")] * 6), "damaged"),
         (lambda: one_term("2"), "reads no input"),

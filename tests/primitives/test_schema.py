@@ -1,5 +1,4 @@
 import keyword
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -138,12 +137,6 @@ def test_rows_unlike_the_training_rows_are_marked(build, table):
         "unseen category in ward",
     ]
     assert model.decision_function(rows).tolist() == [-2, -1.5 + 0.25 - 0.5, -1.5]
-
-
-def test_limits_apply_and_stand_in_the_legend(table):
-    field = replace(infer_schema(table[["a"]]).fields[0], floor=0.1, ceiling=5.0)
-    assert field.read(pd.DataFrame({"a": [-1, 1, 9]})).tolist() == [0.1, 1, 5]
-    assert field.rules()[1:] == ["values below 0.1 count as 0.1", "values above 5 count as 5"]
 
 
 @pytest.mark.parametrize("formulas", [(), ("log(a)", "mean(diff(curve))", "ward == 'north'")])
