@@ -70,7 +70,7 @@ class Drafter:
         return Finished(program, frontier, dict(zip(printed, shares, strict=True)), luck)
 
     def _without_step(self, printed: dict[Expression, int]) -> Point | None:
-        """A lone rule z > c that is never wrong, as a steep a + b*z: it decides alike, but also ranks the rows."""
+        """A lone flawless rule z > c as a steep a + b*z, which decides alike but also ranks the rows."""
         (rule, index), *others = printed.items()
         problem, terms = self.problem, self.terms
         if others or terms.stated[index] or terms.signs[index] or core(rule) == rule:
