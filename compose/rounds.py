@@ -122,7 +122,7 @@ def explore(
         this_round = (history, frozenset(found.finalists), budget / games, clock)
         seeds = ([*seed, number, game] for game in range(games) if not (game and clock()))
         if games == 1:
-            results = [play_game(*lasting.contents, *this_round, next(seeds))]
+            results = [play_game(board, stock, agent, *this_round, next(seeds))]
         else:
             results = share_out(play_game, [lasting, Parcel(*this_round)], seeds, n_jobs)
         for result in results:
