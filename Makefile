@@ -22,7 +22,7 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.dig
 	$(BIN)/python -m benchmarks.agents
-	$(BIN)/python -m benchmarks.knowledge
+	$(BIN)/python -m benchmarks.knowledge $(if $(SONAR),--sonar $(SONAR))
 
 .venv/.core: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
