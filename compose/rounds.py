@@ -60,7 +60,7 @@ class Findings:
         leaders = [finalist.term for finalist in self.ranked[:6]]
         seeds = dict.fromkeys([*leaders, *(entry.expression for entry in self.pool.best(_SEEDS, each=4))])
         focus = leaders[0] if focused and leaders and not is_flag(leaders[0]) else None
-        return History(tuple(seeds), frozenset(self.expanded), focus)
+        return History(tuple(seeds), frozenset(self.expanded), focus, self.worth)
 
 
 def play_game(
@@ -93,6 +93,8 @@ def play_game(
             for finalist in found.ranked[: 0 if clock() else 2]:
                 shorter = pruned(board, finalist, objective)
                 found.finalists[shorter.term] = shorter
+    if history.seeds and found.worth <= history.worth:
+        found.tree = None  # it would not be shown, and is slow to send
     return found
 
 

@@ -42,6 +42,7 @@ class History:
     seeds: tuple[Expression, ...] = ()  # good expressions, to start from and to use as operands
     expanded: frozenset[Expression] = frozenset()  # not worth starting from again
     focus: Expression | None = None  # its best threshold marks the rows that count most in nominating
+    worth: float = -inf  # of the best term so far
 
 
 class Game:
@@ -106,7 +107,7 @@ class Game:
                 self.pool.opened = True
             else:
                 charge, shares = self.board.rules.charge(current), self._extender.plan(current).shares
-                if not state.kept and self.budget < inf:
+                if not state.kept and current in self.stock.startable:
                     self.expanded.add(current)
                 blocks = self._extender.blocks(current, objective)
                 moves = survey(self.board, blocks, objective, limit, shares, "extend", charge)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -48,6 +48,10 @@ class Stock:
         default_factory=dict
     )  # the scalars that the finishing step may weigh
     starts: list[Block] = field(default_factory=list)
+
+    @cached_property
+    def startable(self) -> set[Expression]:
+        return {block.build(index) for block in self.starts for index in range(len(block.values))}
 
 
 def stock_up(board: Board, bare: bool = False) -> Stock:
