@@ -13,6 +13,7 @@ from compose.dig.wording import count, some
 
 FEWEST_TARGETS = 5
 RECENT_HOLES = 60
+RECENT_SHARE = 0.3
 FALL_IN_YIELD = 4
 QUIET_HOLES = 20
 
@@ -88,7 +89,7 @@ def low_yield(state: State) -> Check:
         return Check(
             False, f"The yield can be judged after {RECENT_HOLES} listed holes; {len(hits)} are dug."
         )
-    recent = hits[-max(RECENT_HOLES, len(hits) // 4) :]
+    recent = hits[-max(RECENT_HOLES, int(RECENT_SHARE * len(hits))) :]
     overall = state.found / state.having(EMPTY, TARGET).sum()
     allowed = int(len(recent) * min(break_even(state), overall / FALL_IN_YIELD) + 1e-9)
     text = f"The last {len(recent):,} holes from the top of the list held {count(sum(recent), 'target')}"
