@@ -80,10 +80,10 @@ class Numbers:
 
 
 def as_words(cells: pa.Array) -> pa.Array:
-    """Truth values, or text in which `Yes` and `yes` both take the more common spelling."""
+    """Truth values, or text in which `Yes`, `yes` and `yes.` all take the most common spelling."""
     words = _without(cells, GAPS).dictionary_encode()
     spellings = words.dictionary.to_pylist()
-    keys = [fold(word) for word in spellings]
+    keys = [fold(word).removesuffix(".") for word in pc.utf8_normalize(words.dictionary, "NFKC").to_pylist()]
     if set(keys) <= {"true", "false"}:
         return pa.array([key == "true" for key in keys], pa.bool_()).take(words.indices)
     if len(set(keys)) < len(keys):

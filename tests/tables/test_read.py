@@ -242,3 +242,10 @@ def test_dates(cells):
 def test_dates_of_unknown_order_are_refused():
     with pytest.raises(ComposeError, match="'01/02/2024' in row 0 of column 'seen' could start with the day"):
         read_dates(pd.Series(["01/02/2024", "03/04/2024"], name="seen"))
+
+
+@pytest.mark.parametrize("spelling", ["clay.", "\uff43\uff4c\uff41\uff59"])
+def test_a_full_stop_or_wide_letters_make_no_new_category(tmp_path, spelling):
+    path = tmp_path / "soil.csv"
+    path.write_text(f"depth,soil\n1,{spelling}\n2,clay\n3,clay\n4,sand\n", encoding="utf-8")
+    assert read_table(path)["soil"].tolist() == ["clay", "clay", "clay", "sand"]
