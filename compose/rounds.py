@@ -120,7 +120,7 @@ def explore(
         # Rounds grow to their full size, so that a search that is cut short has had several.
         budget = min(full_budget, 1.5 * _ROUND_BUDGET * 4.0**number)
         games = 2 ** int(np.clip(log2(budget / _ROUND_BUDGET) / 2 + 0.5, 0, 6))
-        history, before = found.history(focused=number % 2 == 1), found.worth
+        history = found.history(focused=number % 2 == 1)
         this_round = (history, frozenset(found.finalists), budget / games, clock)
         seeds = ([*seed, number, game] for game in range(games) if not (game and clock()))
         if games == 1:
@@ -129,7 +129,7 @@ def explore(
             results = share_out(play_game, [lasting, Parcel(*this_round)], seeds, n_jobs)
         for result in results:
             found.absorb(result)
-        idle = 0 if found.worth > before + _PROGRESS else idle + 1
+        idle = 0 if found.worth > history.worth + _PROGRESS else idle + 1
         progress((number + 1) / rounds)
         if clock() or idle >= _patience(found, board, effort):
             break

@@ -16,7 +16,7 @@ from compose.envs.objectives import OBJECTIVES, Objective
 from compose.envs.problem import Problem
 from compose.envs.rules import Rules
 from compose.primitives.errors import ComposeError
-from compose.primitives.expression import Expression, evaluate, evaluate_all
+from compose.primitives.expression import Expression, evaluate
 from compose.primitives.kinds import Array, Kind
 
 _STORE_BYTES = 128 * 2**20
@@ -56,13 +56,9 @@ class Board:
             )
         return values
 
-    def exact(self, expressions: Sequence[Expression]) -> Array:
-        """float64 (expressions, rows), for deciding."""
-        return evaluate_all(expressions, self.problem.inputs, self.problem.rows)
-
     def given(self, kept: Sequence[Expression]) -> Objective:
         """The objective for new terms, once these are kept."""
-        return self.objective_type(self.problem, self.exact(kept))
+        return self.objective_type(self.problem, self.problem.exact(kept))
 
     def noise(self, width: int) -> tuple[Array, Array]:
         """Fixed random directions over rows and over components, to tell vectors apart."""

@@ -38,7 +38,7 @@ def judge(board: Board, expression: Expression, objective: LogLoss) -> Finalist 
     """Tune a term, and score it as it is and as a yes-or-no rule. None if it is undefined or constant."""
     problem = replace(board.problem, offset=objective.fit.log_odds)
     term = tune(core(expression), problem, objective)
-    values = board.exact([term])[0]
+    values = board.problem.exact([term])[0]
     if not 0 < values.std() < np.inf:
         return None
     term_gain = rule_gain = objective.fit.loss - _loss(values, problem)

@@ -81,7 +81,7 @@ class Game:
         self._objectives: dict[tuple[Expression, ...], Objective] = {(): board.objective}
         if (focus := self.history.focus) is not None and isinstance(board.objective, LogLoss):
             with quietly():
-                values = board.exact([focus])[0]
+                values = board.problem.exact([focus])[0]
                 self._objectives[()] = board.objective.focused(
                     values - threshold(values, board.problem), board.problem
                 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from compose.primitives.errors import ComposeError
+from compose.primitives.expression import Expression, evaluate_all
 from compose.primitives.infer import Vectors, as_frame, infer_schema
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library
@@ -47,6 +48,10 @@ class Problem:
     @property
     def rows(self) -> int:
         return len(self.target)
+
+    def exact(self, expressions: Sequence[Expression]) -> Array:
+        """float64 (expressions, rows), for deciding."""
+        return evaluate_all(expressions, self.inputs, self.rows)
 
     def with_target(self, target: Array, weight: Array | None = None) -> Problem:
         return Problem(

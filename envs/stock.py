@@ -121,7 +121,7 @@ class _Gatherer:
 
     def _reshape(self, numbers: list[Expression]) -> None:
         board, stock = self.board, self.stock
-        for item, values in zip(numbers, board.exact(numbers), strict=True):
+        for item, values in zip(numbers, board.problem.exact(numbers), strict=True):
             stock.centred.append(apply(SUBTRACT, item, np.median(values)))
             cut = threshold(values, board.problem)
             stock.flags += [apply(GREATER, item, cut), apply(LESS, item, cut)]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from compose.envs.problem import Problem
-from compose.finish.terms import standardise, values_of
+from compose.finish.terms import standardise
 from compose.primitives.expression import Apply, Expression
 from compose.primitives.kinds import Array
 
@@ -21,7 +21,7 @@ def p_value(stated: Sequence[Expression], problem: Problem, p: Array, rng: np.ra
     vectors. A composed term that has paid its charge is evidence of its own, and needs no test.
     """
     vectors = [values.T for values in problem.inputs.values() if values.ndim == 2]
-    ranks = pd.DataFrame(np.vstack([values_of(stated, problem), *vectors]).T).rank().to_numpy().T.copy()
+    ranks = pd.DataFrame(np.vstack([problem.exact(stated), *vectors]).T).rank().to_numpy().T.copy()
     curvature = problem.weight * p * (1 - p)
     standardise(ranks, curvature)
     bowls = np.abs(ranks)  # for risk that is high at both ends

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import inf
+from typing import cast
 
 import numpy as np
 
@@ -61,5 +62,5 @@ def _beats_chance(
 
 def _confirmed(finalists: Sequence[Finalist], board: Board) -> list[Finalist]:
     """The finalists, tuned and scored again on more rows than nominated them."""
-    objective = LogLoss(board.problem, board.exact(()))
+    objective = cast(LogLoss, board.objective)
     return [judged for finalist in finalists if (judged := judge(board, finalist.term, objective))]

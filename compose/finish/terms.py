@@ -1,4 +1,4 @@
-"""The pool as a table of standardised values, and the way back from weights to a printed program."""
+"""The pool as a table of standardised values."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from compose.envs.logistic import Fit, probability
 from compose.envs.pool import Pool
 from compose.envs.problem import Problem
 from compose.envs.rules import THRESHOLD_CHARGE, Rules
-from compose.primitives.expression import Apply, Expression, evaluate, evaluate_all, input_names, nodes
+from compose.primitives.expression import Apply, Expression, evaluate, input_names, nodes
 from compose.primitives.kinds import Array
 from compose.primitives.program import TERM_OVERHEAD
 
@@ -39,11 +39,6 @@ class Terms:
 
     def __len__(self) -> int:
         return len(self.expressions)
-
-
-def values_of(expressions: Sequence[Expression], problem: Problem) -> Array:
-    """float64 (expressions, rows)."""
-    return evaluate_all(expressions, problem.inputs, problem.rows)
 
 
 def standardise(values: Array, weight: Array) -> tuple[Array, Array]:
@@ -121,7 +116,7 @@ def _standardised(
     step = max(_CHUNK_VALUES // problem.rows, 1)
     for start in range(0, len(expressions), step):
         chunk = expressions[start : start + step]
-        exact = values_of(chunk, problem)
+        exact = problem.exact(chunk)
         undefined = (1 - np.isfinite(exact).mean(axis=1)).tolist()
         varied = np.flatnonzero(standardise(exact, problem.weight)[1] > 0).tolist()
         usable += [

@@ -6,7 +6,7 @@ import numpy as np
 
 from compose.envs.logistic import fit_logistic
 from compose.envs.problem import Problem
-from compose.finish.terms import standardise, values_of
+from compose.finish.terms import standardise
 from compose.primitives.expression import Apply, Const, Expression, evaluate
 from compose.primitives.infer import shorten
 from compose.primitives.kinds import Array, Operand
@@ -69,7 +69,7 @@ class Scales:
 
     def __init__(self, expressions: Sequence[Expression], problem: Problem) -> None:
         self.expressions, self.problem = list(expressions), problem
-        self.values = values_of(expressions, problem)
+        self.values = problem.exact(expressions)
         self.means, self.deviations = standardise(self.values, problem.weight)
         self._start = np.zeros(len(expressions) + 1)  # the last fit, to start the next from
 
