@@ -19,6 +19,7 @@ from compose.envs.pool import Pool
 from compose.envs.stock import Stock, stock_up
 from compose.primitives.expression import Expression, is_flag
 from compose.primitives.probe import quietly
+from compose.settings import Settings
 from compose.workers import Parcel, share_out
 
 _ROUNDS = 7  # at most, at effort 1
@@ -27,6 +28,7 @@ _FIRST_LOOK = 10_000  # enough to extend a hint or two
 _PROGRESS = 2.0  # nats; a round that improves the best term by less is idle
 _FINALISTS = 12
 _SEEDS = 24
+_ROOM_FOR_BOXES = 1000  # nodes; boxes only pay by the dozen
 
 
 @dataclass
@@ -101,17 +103,18 @@ def play_game(
 def explore(
     board: Board,
     agent: Agent,
-    effort: float,
-    n_jobs: int | None,
+    settings: Settings,
     seed: Sequence[int],
     clock: Clock,
     progress: Callable[[float], None],
 ) -> Findings:
     """Play rounds until they stop paying. Their games and seeds never depend on the number of workers."""
+    effort = settings.effort
     hinted = _try_hints(board, agent, effort, seed, clock) if board.rules.hints else Findings()
     if _solved(hinted, board):
         return hinted
-    stock = stock_up(board)
+    roomy = (settings.max_nodes or inf) >= _ROOM_FOR_BOXES
+    stock = stock_up(board, boxes=np.random.default_rng(seed) if roomy else None)
     found, idle = Findings(candidates=hinted.candidates + stock.candidates, expansions=hinted.expansions), 0
     lasting = Parcel(board, stock, agent)
     rounds = max(1, round(_ROUNDS * min(effort**0.5, effort**0.2)))
@@ -126,14 +129,14 @@ def explore(
         if games == 1:
             results = [play_game(board, stock, agent, *this_round, next(seeds))]
         else:
-            results = share_out(play_game, [lasting, Parcel(*this_round)], seeds, n_jobs)
+            results = share_out(play_game, [lasting, Parcel(*this_round)], seeds, settings.n_jobs)
         for result in results:
             found.absorb(result)
         idle = 0 if found.worth > history.worth + _PROGRESS else idle + 1
         progress((number + 1) / rounds)
         if clock() or idle >= _patience(found, board, effort):
             break
-    found.pool.take_in(stock.terms)
+    found.pool.take_in(stock)
     return found
 
 
@@ -143,7 +146,7 @@ def _try_hints(board: Board, agent: Agent, effort: float, seed: Sequence[int], c
     budget = _ROUND_BUDGET * min(effort, 1) / 10 + _FIRST_LOOK
     found = play_game(board, stock, agent, History(), frozenset(), budget, clock, seed)
     found.candidates += stock.candidates
-    found.pool.take_in(stock.terms)
+    found.pool.take_in(stock)
     return found
 
 

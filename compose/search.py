@@ -179,7 +179,7 @@ def _fit(
                 np.random.default_rng([seed, index]),
             )
             board = Board(problem.sample(Board.ROWS, rng), rules)
-            found = explore(board, agent, settings.effort, settings.n_jobs, [seed, index], clock, report)
+            found = explore(board, agent, settings, [seed, index], clock, report)
             searches.append(found)
             stopped = clock()
             results.append(

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from compose.envs.moves import Moves
+from compose.envs.stock import Stock
 from compose.primitives.expression import Expression
 
 MAX_TERM_SIZE = 36
@@ -24,6 +25,7 @@ class Pool:
     def __init__(self) -> None:
         self.opened = False  # whether the starts were scored
         self.basics: dict[Expression, None] = {}
+        self.boxes: frozenset[Expression] = frozenset()  # among the basics
         self._shelves: dict[tuple[int, int], dict[object, Entry]] = {}
         self._floors: dict[tuple[int, int], float] = {}
 
@@ -55,10 +57,10 @@ class Pool:
             for key, entry in shelf.items():
                 self._shelve(band, key, entry)
 
-    def take_in(self, stocked: dict[Expression, None]) -> None:
+    def take_in(self, stock: Stock) -> None:
         """The stock's terms count as found, but only if an agent had them scored."""
         if self.opened:
-            self.basics = stocked
+            self.basics, self.boxes = stock.terms, frozenset(stock.boxes)
 
     def best(self, count: int, each: int = _SHELF, corrections: bool = False) -> list[Entry]:
         """The best terms, at most `each` from a band. `corrections` are those found after a keep."""

@@ -12,6 +12,7 @@ import pandas as pd
 
 from compose.envs.blocks import BLOCK_VALUES, Block, Group, stacked_call
 from compose.envs.board import Board
+from compose.envs.boxes import draw_boxes
 from compose.envs.extend import Extender, Takers
 from compose.envs.families import Bank, Family
 from compose.envs.finalists import threshold
@@ -43,10 +44,9 @@ class Stock:
     reshaped: list[Expression] = field(default_factory=list)
     pairs: list[Expression] = field(default_factory=list)
     bent: list[Expression] = field(default_factory=list)  # pairs folded over, such as square(a - b)
+    boxes: list[Expression] = field(default_factory=list)  # only where a formula has room for many
     candidates: int = 0
-    terms: dict[Expression, None] = field(
-        default_factory=dict
-    )  # the scalars that the finishing step may weigh
+    terms: dict[Expression, None] = field(default_factory=dict)  # scalars for the finishing step to weigh
     starts: list[Block] = field(default_factory=list)
 
     @cached_property
@@ -54,13 +54,13 @@ class Stock:
         return {block.build(index) for block in self.starts for index in range(len(block.values))}
 
 
-def stock_up(board: Board, bare: bool = False) -> Stock:
-    """A `bare` stock holds only the inputs and what the expert stated."""
+def stock_up(board: Board, bare: bool = False, boxes: np.random.Generator | None = None) -> Stock:
+    """A `bare` stock holds only the inputs and what the expert stated. `boxes` draws those, if given."""
     with quietly():
-        stock = _Gatherer(board).gather(bare)
+        stock = _Gatherer(board).gather(bare, boxes)
         scalars = [leaf for leaf in stock.inputs if not board.rules.kind(leaf).width]
         stock.terms = dict.fromkeys(
-            [*scalars, *stock.reductions, *stock.reshaped, *stock.pairs[:_WEIGHED_PAIRS]]
+            [*scalars, *stock.reductions, *stock.reshaped, *stock.pairs[:_WEIGHED_PAIRS], *stock.boxes]
         )
         stock.starts = [
             *board.blocks(stock.inputs, 0, Group.COLUMN),
@@ -77,7 +77,7 @@ class _Gatherer:
         self.board, self.rules, self.stock = board, board.rules, Stock()
         self._orders: set[float] = set()
 
-    def gather(self, bare: bool) -> Stock:
+    def gather(self, bare: bool, boxes: np.random.Generator | None) -> Stock:
         board, stock = self.board, self.stock
         leaves = _leaves(board)
         stock.inputs = list(
@@ -104,6 +104,9 @@ class _Gatherer:
             synergies = self._best(wide, _SYNERGIES, spare=2, objective=board.given(main))
             stock.pairs = list(dict.fromkeys([*synergies, *stock.pairs]))
         stock.bent = self._best(_unary(board, stock.pairs), _BENT, new_order=True)
+        if boxes:
+            drawn = draw_boxes(board, leading, boxes)
+            stock.boxes = self._best(board.blocks(drawn), len(drawn))
         return stock
 
     def _reductions(self) -> list[Expression]:

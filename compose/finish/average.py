@@ -18,7 +18,7 @@ from compose.finish.weigh import log_loss
 from compose.primitives.kinds import Array
 from compose.primitives.program import TERM_OVERHEAD
 
-_SPREADS = (0.1, 1 / 3, 1.0, 3.0, 9.0, 27.0, 81.0, 243.0)  # prior variances of the simple terms' sum
+_SPREADS = (0.5, 1.0, 3.0, 9.0, 27.0, 81.0, 243.0)  # prior variances of the simple terms' sum
 _WIDE = 16.0  # the squared scale of the Cauchy prior of a term that has paid its way
 _INTERCEPT = 50.0
 _MARGIN = 1.0  # nats by which a term must beat its charge
@@ -58,7 +58,7 @@ class Averager:
 
     def best(self, directions: Array) -> Average:
         terms, given = self.terms, tuple(range(self.required))
-        shrunk = self._best_spread(self._fit(directions, given, 3))
+        shrunk = self._best_spread(self._fit(directions, given, 2))
         mixed = self._prove(shrunk, terms.stated | (terms.sizes > 1 + TERM_OVERHEAD))
         law = self._prove(self._fit(directions[:0], given, 0), np.ones(len(terms), bool))
         if len(law.proven) == self.required:
@@ -74,10 +74,10 @@ class Averager:
             return mixed
         if lead < np.clip(0.6 * charge, _CLEAR_LEAD / 3, _CLEAR_LEAD):
             # In doubt, hedge: a law alone ranks no rows within its steps, and may owe its lead to luck.
-            share = probability(np.array(lead / 4))
+            share = probability(np.array((lead - 5) / 4))
             log_odds = share * law.log_odds + (1 - share) * shrunk.log_odds
             return replace(shrunk, proven=law.proven, log_odds=log_odds, evidence=law.evidence)
-        both = self._best_spread(self._fit(directions, law.proven, 1))
+        both = self._best_spread(self._fit(directions, law.proven, 0))
         return both if both.evidence > law.evidence + _CLEAR_LEAD / 2 else law
 
     def _flawless(self, fitted: Average) -> bool:

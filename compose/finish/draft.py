@@ -11,7 +11,7 @@ from compose.envs.finalists import core
 from compose.envs.logistic import probability
 from compose.envs.problem import Problem
 from compose.finish.average import Average
-from compose.finish.shorten import choosiness, shorten
+from compose.finish.shorten import READABLE, SPRAWLING, Manner, choosiness, shorten
 from compose.finish.terms import Terms
 from compose.finish.weigh import Scales, rounded
 from compose.primitives.expression import Apply, Const, Expression
@@ -22,7 +22,7 @@ Point: TypeAlias = tuple[Program, float]  # with its mean log loss on the traini
 
 _WEIGHED_VALUES = 4_000_000  # rows times terms in the fit of the weights
 _RESAMPLES = 12
-_RIDGE = 0.8
+_READABLE_ROOM = 49  # nodes; a sprawling program's frontier has readable ones up to here
 _LEAST_GAIN = 0.05  # nats; a term that matters less only makes the formula longer
 _LEAST_IMPROVEMENT = 0.02  # nats, on the labels themselves
 _NEAR_TWIN = 0.8  # correlation
@@ -47,15 +47,19 @@ class Drafter:
 
     def finished(self, room: float, nothing: Point) -> Finished:
         terms, long = self.terms, self.long
+        manner = SPRAWLING if terms.boxes.any() and not long.lawful else READABLE
         chosen, *resampled = (
-            [list(long.proven)] * 2 if long.lawful else self._choices(room, long.proven, _RESAMPLES)
+            [list(long.proven)] * 2 if long.lawful else self._choices(room, long.proven, _RESAMPLES, manner)
         )
-        printed, points = self._weighed(chosen)
+        printed, points = self._weighed(chosen, manner)
         if long.lawful and (smooth := self._without_step(printed)):
             printed, points = dict.fromkeys(smooth[0].expressions, chosen[0]), [smooth]
         frontier = points if self.required else [nothing, *points]
         if long.proven and not self.required and (below := terms.sizes[chosen[0]] - 1) >= terms.sizes.min():
             frontier += self._weighed(self._choices(below, (), 0)[0])[1]  # what to use if the law is too long
+        if manner is SPRAWLING:
+            readable = self._weighed(self._choices(_READABLE_ROOM, long.proven, 0)[0])[1]
+            frontier += [point for point in readable if points and point[1] > points[-1][1]]
         frontier = _undominated(frontier, _LEAST_IMPROVEMENT / self.whole.weight.sum())
         program = frontier[-1][0]
         twins = np.abs(terms.values[list(printed.values())] @ terms.values.T) > _NEAR_TWIN * self.problem.rows
@@ -86,7 +90,9 @@ class Drafter:
         """With many rows, the labels know more than a prior of limited rank lets the long program show."""
         return float(np.clip((self.problem.weight.sum() - 500) / 4000, 0, 1))
 
-    def _choices(self, room: float, first: tuple[int, ...], resamples: int) -> list[list[int]]:
+    def _choices(
+        self, room: float, first: tuple[int, ...], resamples: int, manner: Manner = READABLE
+    ) -> list[list[int]]:
         """The terms of the short program, then those that each resample would choose."""
         long, problem = self.long, self.problem
         p = probability(long.log_odds)
@@ -94,9 +100,11 @@ class Drafter:
         goals = np.vstack([long.log_odds, long.resampled(problem, resamples, self.rng)]) - problem.offset
         goals += self._trust * problem.weight * (problem.target - p) / curvature
         least_gain = _LEAST_GAIN * choosiness(room) * min(curvature.sum() / 20, 1) * (5 if first else 1)
-        return shorten(self.terms, goals, curvature, room, first, least_gain + 4 * self._trust**2)
+        return shorten(self.terms, goals, curvature, room, first, least_gain + 4 * self._trust**2, manner)
 
-    def _weighed(self, chosen: list[int]) -> tuple[dict[Expression, int], list[Point]]:
+    def _weighed(
+        self, chosen: list[int], manner: Manner = READABLE
+    ) -> tuple[dict[Expression, int], list[Point]]:
         """The terms as printed, and a program for each beginning of their list."""
         terms, long, problem = self.terms, self.long, self.problem
         # A sharp rule needs finer constants than a shrunk term, and the expert's stay as typed.
@@ -112,7 +120,7 @@ class Drafter:
             problem = self.whole.sample(max(_WEIGHED_VALUES // (len(chosen) + 1), problem.rows), self.rng)
             target = problem.target
         scales, signs = Scales(list(printed), problem), terms.signs[chosen]
-        ridges = np.where(np.isin(chosen, long.proven), 1e-5, _RIDGE)
+        ridges = np.where(np.isin(chosen, long.proven), 1e-5, manner.final_ridge)
         points: list[Point] = []
         places: list[int] = []
         for place in range(len(chosen)):

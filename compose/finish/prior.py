@@ -12,6 +12,7 @@ from compose.primitives.program import TERM_OVERHEAD
 
 _RANK = 320  # directions kept
 _PLAIN_SHARE = 0.6
+_BOX_SHARE = 1.2
 _PAIR_SHARE = 0.3  # the variance of all terms in several sources, against 1 for all terms in one
 
 
@@ -43,7 +44,7 @@ def _variances(terms: Terms, rules: Rules, problem: Problem) -> Array:
     share = problem.weight / problem.weight.sum()
     # Long terms, steps and terms that rest on a few outlying rows all get less.
     steady = 1 / np.sqrt((squares * squares) @ share.astype(np.float32) + 1e-9, dtype=np.float64)
-    weight = terms.simple * np.exp(-0.15 * terms.charges) * steady
+    weight = (terms.simple & ~terms.boxes) * np.exp(-0.15 * terms.charges) * steady
     weight *= [0.3 if isinstance(item, Apply) and is_flag(item) else 1.0 for item in terms.expressions]
     weight /= np.bincount(group, weight)[group] + 1e-300
     weight *= np.exp(
@@ -60,6 +61,9 @@ def _variances(terms: Terms, rules: Rules, problem: Problem) -> Array:
     # Plain columns get a share whatever their own gain: one may matter only as a correction to another.
     plain = (terms.sizes == 1 + TERM_OVERHEAD) * steady
     weight += _PLAIN_SHARE * plain / (plain.sum() + 1e-300)
+    # Equal weights on the boxes as printed, so a small box counts for little.
+    spans = np.ptp(terms.values[terms.boxes], axis=1) ** -2.0
+    weight[terms.boxes] = _BOX_SHARE * spans / (spans.sum() + 1e-300)
     return weight
 
 

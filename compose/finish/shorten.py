@@ -1,6 +1,7 @@
 """Pick the few terms that best reproduce the long program within a size."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,9 +9,21 @@ from compose.finish.terms import Terms
 from compose.primitives.kinds import Array
 
 _EXPERTS_WORD = 4  # of near twins, the one that the expert named should be printed
-_RIDGE = 0.5
 _NOVELTY = 0.02  # the share of a term that the chosen ones must leave unexplained
 MOST_TERMS = 100
+
+
+class Manner(NamedTuple):
+    """How a formula is put together."""
+
+    ridge: float  # in choosing terms
+    final_ridge: float  # in weighing them
+    thrift: float  # the power of its size by which a term's gain is divided
+    boxes: bool
+
+
+READABLE = Manner(0.5, 0.8, 1.0, boxes=False)
+SPRAWLING = Manner(10.0, 8.0, 0.0, boxes=True)  # many small weights err less than a few large ones
 
 
 def choosiness(room: float) -> float:
@@ -25,25 +38,27 @@ def shorten(
     room: float,
     first: Sequence[int],
     least_gain: float,
+    manner: Manner,
 ) -> list[list[int]]:
     """Forward selection by ridge least squares, for each line of `goals` (log-odds) at once.
 
     Each step takes the term with the most gain for each node, net of those already chosen. The first line
     begins with the terms `first`; the others are resamples, and choose freely.
     """
+    ridge = manner.ridge
     root = np.sqrt(curvature).astype(np.float32)
     share = (curvature / curvature.sum()).astype(np.float32)
     values = (terms.values - (terms.values @ share)[:, None]) * root
     lines, sizes = np.arange(len(goals)), terms.sizes
     fits = (goals * root).astype(np.float32) @ values.T
     whole = np.einsum("tn,tn->t", values, values)
-    norms = np.tile(whole + _RIDGE, (len(goals), 1))
-    norms[0, list(first)] -= 0.999 * _RIDGE  # shrinking these would leave their remainder for junk to fit
+    norms = np.tile(whole + ridge, (len(goals), 1))
+    norms[0, list(first)] -= 0.999 * ridge  # shrinking these would leave their remainder for junk to fit
     # Even an exact twin of a chosen term keeps up to twice the ridge as its norm.
-    floors = choosiness(room) * (_NOVELTY * whole + _RIDGE * whole / (whole + _RIDGE)) + _RIDGE
-    eligible = terms.simple.copy()
+    floors = choosiness(room) * (_NOVELTY * whole + ridge * whole / (whole + ridge)) + ridge
+    eligible = terms.simple & (manner.boxes | ~terms.boxes)
     eligible[list(first)] = True
-    appeal = np.where(terms.stated, _EXPERTS_WORD, 1) / sizes
+    appeal = np.where(terms.stated, _EXPERTS_WORD, 1) / sizes**manner.thrift
     rooms = np.full(len(goals), float(room))
     steps = int(min(MOST_TERMS, room // sizes.min(), len(terms)))
     factors = np.zeros((len(goals), steps, len(terms)), np.float32)  # a Cholesky factor, grown a line a step

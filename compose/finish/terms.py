@@ -33,6 +33,7 @@ class Terms:
     charges: Array
     signs: Array  # the sign that a stated direction demands of the weight, or 0
     simple: Array  # True for the terms that a game can start with
+    boxes: Array  # True for the stock's random boxes
     stated: Array  # True for hints, and for primitives bound to columns
     gains: Array  # on its own, to second order
     worth: Array  # on its own, exactly and less its charge; -inf unless it was a finalist
@@ -100,6 +101,7 @@ def tabulate(
         charges=np.array([charges.get(item) or rules.charge(item) for item in expressions]),
         signs=np.array(list(signs.values()), np.float32),
         simple=np.array([item in pool.basics for item in expressions], bool),
+        boxes=np.array([item in pool.boxes for item in expressions], bool),
         stated=np.array([rules.stated(item) for item in expressions], bool),
         gains=gradients**2 / (2 * problem.weight @ (p * (1 - p)) + 1e-12),
         worth=np.array([worth.get(item, -np.inf) for item in expressions]),

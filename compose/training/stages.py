@@ -18,6 +18,7 @@ from compose.envs.game import Game
 from compose.envs.task_env import TasksEnv
 from compose.primitives.kinds import Array
 from compose.rounds import explore
+from compose.settings import Settings
 from compose.training.plan import Plan
 
 Arrays = dict[str, Array]
@@ -125,7 +126,14 @@ class GuideCoach(Coach):
     def _review(self, board: Board, guide: NetworkPolicy | None, rng: np.random.Generator) -> list[Any]:
         """Lessons from the very games that a fit would deal: later ones build on the earlier ones' terms."""
         reviewer = self._hindsight.Reviewer(guide)
-        explore(board, reviewer, _THREE_ROUNDS, 1, [int(rng.integers(2**31))], Clock(), lambda _: None)
+        explore(
+            board,
+            reviewer,
+            Settings(effort=_THREE_ROUNDS),
+            [int(rng.integers(2**31))],
+            Clock(),
+            lambda _: None,
+        )
         return reviewer.lessons
 
 
