@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import inf, log2
 from typing import Any
@@ -65,6 +67,20 @@ class Findings:
         return History(tuple(seeds), frozenset(self.expanded), focus, self.worth)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A game makes so many objects that Python would scan the whole process for garbage, at a tenth of its time."""
+    running = gc.isenabled()
+    if running:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
+
+
+@_collector_paused()
 def play_game(
     board: Board,
     stock: Stock,
@@ -114,7 +130,8 @@ def explore(
     if _solved(hinted, board):
         return hinted
     roomy = (settings.max_nodes or inf) >= _ROOM_FOR_BOXES
-    stock = stock_up(board, boxes=np.random.default_rng(seed) if roomy else None)
+    with _collector_paused():
+        stock = stock_up(board, boxes=np.random.default_rng(seed) if roomy else None)
     found, idle = Findings(candidates=hinted.candidates + stock.candidates, expansions=hinted.expansions), 0
     lasting = Parcel(board, stock, agent)
     rounds = max(1, round(_ROUNDS * min(effort**0.5, effort**0.2)))

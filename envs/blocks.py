@@ -10,7 +10,7 @@ from compose.primitives.expression import Expression
 from compose.primitives.kinds import Array
 from compose.primitives.spec import Primitive
 
-BLOCK_VALUES = 131_072  # large enough to hide the cost of a call, small enough to stay in the cache
+BLOCK_VALUES = 196_608  # large enough to hide the cost of a call, small enough to stay in the cache
 
 
 class Group(IntEnum):
@@ -32,9 +32,11 @@ class Block(NamedTuple):
     width: int = 0  # of the vectors that were read to make it
 
 
-def stacked_call(primitive: Primitive, arguments: Sequence[Any], count: int) -> Array:
+def stacked_call(primitive: Primitive, arguments: Sequence[Any], count: int, by_row: bool = False) -> Array:
     """Call a primitive on the rows of `count` candidates laid end to end, and part them again."""
     result = np.ascontiguousarray(primitive(*arguments), np.float32)
+    if by_row:
+        return result.reshape(-1, count).T
     return result.reshape(count, -1) if result.ndim == 1 else result.reshape(count, -1, result.shape[1])
 
 

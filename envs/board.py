@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
@@ -67,7 +68,7 @@ class Board:
     @cached_property
     def alone(self) -> Extender:
         """The moves that take no second operand."""
-        return Extender(Bank(self, ()))
+        return Extender(Bank(weakref.proxy(self), ()))  # a cycle would keep the store long after the fit
 
     def reductions(self, kind: Kind) -> list[Family]:
         return [

@@ -149,17 +149,33 @@ class Extender:
 
     def applications(self, current: Expression, families: Sequence[tuple[int, Family]]) -> Iterator[Block]:
         """The moves that need no new constant."""
-        tile = values = self.board.values(current)
-        width, rows = (values.shape[1] if values.ndim == 2 else 0), self._rows
+        values = self.board.values(current)
+        width = values.shape[1] if values.ndim == 2 else 0
+        tiles = {(1, False): values}
+        # One candidate each, so they share a block.
+        reshapes = [f for lane, f in families if not (lane or width or f.primitive.result.shape == "vector")]
+        if reshapes:
+            results = [f.primitive(*f.primitive.arrange([values], f.settings)) for f in reshapes]
+            charges = np.concatenate([family.charges for family in reshapes])
+            block = np.array(results, np.float32)
+            yield Block(
+                _ALONE, Group.RESHAPE, block, charges, lambda index: reshapes[index].build(current, 0)
+            )
         for lane, family in families:
-            count, primitive = len(family.charges), family.primitive
-            if len(tile) < count * rows:
-                tile = values[None].repeat(count, axis=0).reshape(count * rows, *values.shape[1:])
+            if not lane and family in reshapes:
+                continue
+            count, primitive, by_row = len(family.charges), family.primitive, family.by_row
+            if (tile := tiles.get((count, by_row))) is None:
+                tile = values.repeat(count) if by_row else values[None].repeat(count, axis=0)
+                tile = tiles[count, by_row] = tile.reshape(-1, *values.shape[1:])
             operands = list(family.arrays)
-            operands.insert(family.place, tile[: count * rows])
-            result = stacked_call(primitive, primitive.arrange(operands, family.settings), count)
+            operands.insert(family.place, tile)
+            arguments = primitive.arrange(operands, family.settings)
             group = Group.COMPOSED if lane else Group.RESHAPE
-            yield Block(lane, group, result, family.charges, partial(family.build, current), width)
+            build = partial(family.build, current)
+            yield Block(
+                lane, group, stacked_call(primitive, arguments, count, by_row), family.charges, build, width
+            )
 
     def constants(self, current: Expression, takers: Takers) -> list[Block]:
         """f(x, c) for quantiles c, and f(k*x) for a few rates k."""

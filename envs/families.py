@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from compose.envs.blocks import BLOCK_VALUES
+from compose.envs.kernel import BATCH
 from compose.primitives.expression import Apply, Const, Expression, Input
 from compose.primitives.kinds import Array, Kind, Operand, Setting
 from compose.primitives.spec import Primitive
@@ -17,10 +18,11 @@ if TYPE_CHECKING:
     from compose.envs.board import Board
 
 _COMBINATIONS = 1200  # operand tuples for each place of a primitive, over all its parameter values
+_BY_ROW = 64  # candidates; fewer are scored faster one at a time
 _STACK_BYTES = 128 * 2**20
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Family:
     """One primitive with the current expression in one place, and a block of choices for the others."""
 
@@ -31,6 +33,7 @@ class Family:
     choices: Array  # (candidates, other operands): indices into the bank
     arrays: tuple[Array, ...]  # for each other operand, the values of its choices end to end
     charges: Array
+    by_row: bool  # whether the arrays hold all the choices' first row, then their second, and so on
 
     def build(self, current: Expression, index: int) -> Expression:
         operands = [self.bank[choice] for choice in self.choices[index].tolist()]
@@ -38,6 +41,16 @@ class Family:
         return Apply(
             self.primitive, self.primitive.arrange(operands, [Const(value) for value in self.settings])
         )
+
+
+class _Choices(NamedTuple):
+    """Tuples of operands. Each array has one entry a tuple."""
+
+    tuples: Array  # indices into the bank
+    kinds: list[list[Kind]]  # the distinct tuples of kinds
+    signature: Array  # an index into `kinds`
+    widths: Array
+    charges: Array
 
 
 class Bank:
@@ -52,18 +65,21 @@ class Bank:
         self.charges = np.array([self.rules.charge(operand) for operand in operands])
         self.widths = np.array([kind.width for kind in kinds], np.intp)
         self._families: dict[tuple[Kind, str | None], list[Family]] = {}
-        self._stacks: dict[bytes, Array] = {}
+        self._stacks: dict[tuple[bytes, bool], Array] = {}
+        self._chosen: dict[object, _Choices] = {}
         self._bytes = 0
 
     def where(self, wanted: Sequence[bool]) -> Array:
         """The indices of the operands whose kind is wanted. `wanted` follows `self.kinds`."""
         return np.flatnonzero(np.array(wanted, bool)[self.kind_numbers])
 
-    def stack(self, indices: Array) -> Array:
-        key = indices.tobytes()
+    def stack(self, indices: Array, by_row: bool = False) -> Array:
+        key = (indices.tobytes(), by_row)
         if key not in self._stacks:
             values = [self.board.values(self.operands[index]) for index in indices.tolist()]
             self._stacks[key] = np.concatenate(values)
+            if by_row:
+                self._stacks[key] = self._stacks[key].reshape(len(values), -1).T.ravel()
             self._bytes += self._stacks[key].nbytes
         return self._stacks[key]
 
@@ -97,38 +113,49 @@ class Bank:
             [(slot.shape == "vector") == bool(k.width) and slot.tag in (None, k.tag) for k in self.kinds]
         )
 
+    def _choices(self, slots: tuple[Operand, ...], most: float) -> _Choices:
+        """The operands for these places. Most primitives have alike places, and share the answer."""
+        key = (most, *[(slot.shape == "vector", slot.tag, slot.column) for slot in slots])
+        if key not in self._chosen:
+            fitting = [self._fitting(slot) for slot in slots]
+            # Beyond two arguments there are too many tuples, so each place takes from the head of the bank.
+            free = max(sum(len(indices) > 1 for indices in fitting), 1)
+            head = max(round(most ** (1 / free)), 3)
+            tuples = np.zeros((1, 0), np.intp)
+            for indices in fitting:
+                pairs = np.indices((min(len(tuples), _COMBINATIONS), len(indices[:head]))).reshape(2, -1)
+                tuples = np.column_stack([tuples[pairs[0]], indices[pairs[1]]])
+            codes = self.kind_numbers[tuples] @ len(self.kinds) ** np.arange(len(slots))
+            _, examples, signature = np.unique(codes, return_index=True, return_inverse=True)
+            self._chosen[key] = _Choices(
+                tuples,
+                [[self.kinds[n] for n in line] for line in self.kind_numbers[tuples[examples]].tolist()],
+                signature,
+                self.widths[tuples].max(axis=1, initial=0),
+                self.charges[tuples] @ np.array([not slot.column for slot in slots], np.float64),
+            )
+        return self._chosen[key]
+
     def _families_of(self, primitive: Primitive, place: int, kind: Kind) -> Iterator[Family]:
-        slots = [slot for index, slot in enumerate(primitive.operands) if index != place]
-        all_settings = self.rules.settings(primitive)
-        fitting = [self._fitting(slot) for slot in slots]
-        # Beyond two arguments there are too many tuples, so each place takes from the head of the bank.
-        free = max(sum(len(indices) > 1 for indices in fitting), 1)
-        head = max(round((_COMBINATIONS / len(all_settings)) ** (1 / free)), 3)
-        choices = np.zeros((1, 0), np.intp)
-        for indices in fitting:
-            pairs = np.indices((min(len(choices), _COMBINATIONS), len(indices[:head]))).reshape(2, -1)
-            choices = np.column_stack([choices[pairs[0]], indices[pairs[1]]])
-        codes = self.kind_numbers[choices] @ len(self.kinds) ** np.arange(len(slots))
-        _, examples, signature = np.unique(codes, return_index=True, return_inverse=True)
-        others = [
-            [self.kinds[number] for number in line] for line in self.kind_numbers[choices[examples]].tolist()
-        ]
-        widths = self.widths[choices].max(axis=1, initial=kind.width)
-        charges = self.charges[choices] @ np.array([not slot.column for slot in slots], np.float64)
-        charges += self.rules.move_charge(primitive) - self.rules.column_charge * bool(
+        all_settings, rows = self.rules.settings(primitive), self.board.problem.rows
+        slots = primitive.operands[:place] + primitive.operands[place + 1 :]
+        choices = self._choices(slots, _COMBINATIONS / len(all_settings))
+        widths = np.maximum(choices.widths, kind.width)
+        own_charge = self.rules.move_charge(primitive) - self.rules.column_charge * bool(
             primitive.operands[place].column
         )
         for settings in all_settings:
             verdicts = [
-                self.rules.result(primitive, (*k[:place], kind, *k[place:]), settings) for k in others
+                self.rules.result(primitive, (*k[:place], kind, *k[place:]), settings) for k in choices.kinds
             ]
-            legal = np.array([verdict is not None for verdict in verdicts], bool)[signature]
-            for width in sorted(set(widths[legal].tolist())):
+            legal = np.array([verdict is not None for verdict in verdicts], bool)[choices.signature]
+            for width in np.flatnonzero(np.bincount(widths[legal])).tolist():
                 members = np.flatnonzero(legal & (widths == width))
-                step = max(BLOCK_VALUES // (self.board.problem.rows * max(width, 1)), 1)
+                scalar = not width and primitive.result.shape != "vector"
+                step = int(np.clip(BLOCK_VALUES // (rows * max(width, 1)), 1, BATCH))
                 for start in range(0, len(members), step):
                     part = members[start : start + step]
-                    arrays = tuple(self.stack(column) for column in choices[part].T)
-                    yield Family(
-                        primitive, place, settings, self.operands, choices[part], arrays, charges[part]
-                    )
+                    tuples, by_row = choices.tuples[part], scalar and len(part) >= max(0.6 * rows, _BY_ROW)
+                    arrays = tuple(self.stack(column, by_row) for column in tuples.T)
+                    charges = choices.charges[part] + own_charge
+                    yield Family(primitive, place, settings, self.operands, tuples, arrays, charges, by_row)

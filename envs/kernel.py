@@ -8,10 +8,10 @@ from math import log
 from typing import Any
 
 import numpy as np
-from numba import float32, int32, int64, types
+from numba import float32, int32, int64, types, uint64
 from numba.extending import intrinsic
 
-from compose.envs.compiled import compiled
+from compose.envs.compiled import compiled, inlined
 from compose.primitives.kinds import Array
 
 VALUE, LOG, SIGN, RANK, CUT = range(5)  # the views of a candidate, as columns of its gains
@@ -30,37 +30,81 @@ def _float_bits(typing_context: Any, value: Any) -> Any:
 _bits: Any = intrinsic(_float_bits)
 
 
+_UNSIGNED = int32(0x7FFFFFFF)
+_NO_SUMS = (float32(0),) * 8
+_PASS = 4  # rows added to a batch's sums at a time
+BATCH = 1024  # candidates; a fixed stride lets the compiler see that the lines of sums do not overlap
+
+
+@inlined
+def _scale(block: Array, i: int) -> Any:
+    """Shifting and scaling by a few of a candidate's own values keeps float32 sums in range."""
+    size = abs(block[i, 0]) + abs(block[i, block.shape[1] // 2]) + abs(block[i, block.shape[1] - 1])
+    return float32(1) / size if size > 0 else float32(1)
+
+
+@inlined
+def _add_row(sums: Any, z: Any, origin: Any, scale: Any, r: Any, h: Any) -> Any:
+    value = (z - origin) * scale
+    magnitude = float32(int32(int32(_bits(z) & _UNSIGNED) - int32(_bits(origin) & _UNSIGNED)))
+    return (
+        sums[0] + value * r,
+        sums[1] + value * h,
+        sums[2] + value * h * value,
+        sums[3] + magnitude * r,
+        sums[4] + magnitude * h,
+        sums[5] + magnitude * h * magnitude,
+        sums[6] + (r if z > 0 else float32(0)),
+        sums[7] + (h if z > 0 else float32(0)),
+    )
+
+
+@inlined
+def _conclude(sums: Any, gains: Array, i: int) -> None:
+    value_r, value_h, value_hh, log_r, log_h, log_hh, sign_r, sign_h = sums
+    variance = value_hh - value_h * value_h
+    if 1e-11 < variance < 1e30:
+        gains[i, VALUE] = value_r * value_r / variance
+        gains[i, LOG] = log_r * log_r / (log_hh * float32(1.0001) - log_h * log_h + float32(1e3))
+        gains[i, SIGN] = sign_r * sign_r / (sign_h - sign_h * sign_h + float32(1e-4))
+    else:
+        gains[i, VALUE] = gains[i, LOG] = gains[i, SIGN] = -np.inf
+
+
 @compiled
 def block_gains(block: Array, residual: Array, curvature: Array, gains: Array) -> None:
     """Fill in the gain of each candidate's value, log|value| and sign; -inf if constant or undefined."""
+    for i in range(block.shape[0]):
+        sums, origin, scale = _NO_SUMS, block[i, 0], _scale(block, i)
+        for j in range(block.shape[1]):
+            sums = _add_row(sums, block[i, j], origin, scale, residual[j], curvature[j])
+        _conclude(sums, gains, i)
+
+
+@inlined
+def _stored(s: Array, i: int) -> Any:
+    k = BATCH
+    return s[i], s[k + i], s[2 * k + i], s[3 * k + i], s[4 * k + i], s[5 * k + i], s[6 * k + i], s[7 * k + i]
+
+
+@compiled
+def block_gains_by_row(block: Array, residual: Array, curvature: Array, gains: Array) -> None:
+    """The same for at most BATCH candidates, stored a row at a time: twice as fast when rows are few."""
     count, rows = block.shape
+    store = np.zeros(9 * BATCH, np.float32)
     for i in range(count):
-        # Shifting and scaling by a few of the candidate's own values keeps float32 sums in range.
-        origin = block[i, 0]
-        size = abs(origin) + abs(block[i, rows // 2]) + abs(block[i, rows - 1])
-        scale = float32(1) / size if size > 0 else float32(1)
-        log_origin = int32(_bits(origin) & int32(0x7FFFFFFF))
-        value_r = value_h = value_hh = log_r = log_h = log_hh = sign_r = sign_h = float32(0)
-        for j in range(rows):
-            z, r, h = block[i, j], residual[j], curvature[j]
-            value = (z - origin) * scale
-            value_r += value * r
-            value_h += value * h
-            value_hh += value * h * value
-            magnitude = float32(int32(int32(_bits(z) & int32(0x7FFFFFFF)) - log_origin))
-            log_r += magnitude * r
-            log_h += magnitude * h
-            log_hh += magnitude * h * magnitude
-            sign = float32(1) if z > 0 else float32(0)
-            sign_r += sign * r
-            sign_h += sign * h
-        variance = value_hh - value_h * value_h
-        if 1e-11 < variance < 1e30:
-            gains[i, VALUE] = value_r * value_r / variance
-            gains[i, LOG] = log_r * log_r / (log_hh * float32(1.0001) - log_h * log_h + float32(1e3))
-            gains[i, SIGN] = sign_r * sign_r / (sign_h - sign_h * sign_h + float32(1e-4))
-        else:
-            gains[i, VALUE] = gains[i, LOG] = gains[i, SIGN] = -np.inf
+        store[8 * BATCH + i] = _scale(block, i)
+    for first in range(0, rows, _PASS):
+        for i in range(count):
+            sums = _stored(store, i)
+            for step in range(_PASS):
+                j, counts = uint64(min(first + step, rows - 1)), float32(first + step < rows)
+                r, h = counts * residual[j], counts * curvature[j]
+                sums = _add_row(sums, block[i, j], block[i, 0], store[8 * BATCH + i], r, h)
+            for line in range(8):
+                store[line * BATCH + i] = sums[line]
+    for i in range(count):
+        _conclude(_stored(store, i), gains, i)
 
 
 @compiled

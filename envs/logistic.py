@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compose.envs.compiled import compiled
+from compose.envs.compiled import compiled, inlined
 from compose.envs.problem import Problem
 from compose.primitives.kinds import Array
 
@@ -50,6 +50,20 @@ def fit_logistic(
     return Fit(coefficients, loss, work[0])
 
 
+@inlined
+def _log_loss(p: Array, target: Array, weight: Array) -> float:
+    """Plain rows multiply their likelihoods, and share one logarithm among many."""
+    loss, product = 0.0, 1.0
+    for j in range(len(p)):
+        if weight[j] == 1.0 and target[j] * (1.0 - target[j]) == 0.0:
+            product *= abs(1.0 - target[j] - p[j])
+            if product < 1e-200:
+                loss, product = loss - log(product), 1.0
+        else:
+            loss -= weight[j] * (target[j] * log(p[j]) + (1.0 - target[j]) * log(1.0 - p[j]))
+    return loss - log(product)
+
+
 @compiled
 def _newton(
     design: Array,
@@ -69,21 +83,20 @@ def _newton(
     for iteration in range(40):
         for j in range(rows):
             work[0, j] = offset[j]
-        total = loss = 0.0
+        total = 0.0
         for a in range(count):
             total += 0.5 * penalty[a] * beta[a] * beta[a]
             for j in range(rows):
                 work[0, j] += beta[a] * design[a, j]
+        for j in range(rows):  # alone, so that the next loop can be vectorised
+            work[1, j] = exp(-work[0, j])
         for j in range(rows):
-            clean = 1.0 / (1.0 + exp(-work[0, j]))
+            clean = 1.0 / (1.0 + work[1, j])
             p = flips + (1.0 - 2.0 * flips) * clean
             slope = (1.0 - 2.0 * flips) * clean * (1.0 - clean) + 1e-12
-            if target[j] > 0.0:
-                loss -= weight[j] * target[j] * log(p)
-            if target[j] < 1.0:
-                loss -= weight[j] * (1.0 - target[j]) * log(1.0 - p)
             ratio = weight[j] * slope / (p * (1.0 - p))
-            work[1, j], work[2, j] = ratio * (target[j] - p), ratio * slope
+            work[1, j], work[2, j], work[3, j] = ratio * (target[j] - p), ratio * slope, p
+        loss = _log_loss(work[3], target, weight)
         total += loss
         if done or iteration == 39:
             break

@@ -151,6 +151,7 @@ def survey(
         sources.append((build, group))
         count += size
         work += _BLOCK_WORK + size * (1 + width // 4)
+        del values  # so that the next block takes the same memory, which is in the cache
     filled = ranking > -np.inf
     if not filled.all():
         notes, rows = notes[filled], rows[filled]

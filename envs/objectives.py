@@ -83,7 +83,10 @@ class LogLoss:
         return focused
 
     def nominate(self, block: Array, gains: Array) -> None:
-        kernel.block_gains(block, self.residual, self.curvature, gains)
+        by_row = not block.flags.c_contiguous and len(block) <= kernel.BATCH
+        (kernel.block_gains_by_row if by_row else kernel.block_gains)(
+            block, self.residual, self.curvature, gains
+        )
 
     def examine(self, block: Array, gains: Array) -> Array:
         keys, results = np.empty(block.shape, np.int64), np.empty((3, len(block)))

@@ -108,7 +108,7 @@ class Averager:
         values = terms.values[indices]
         weighted = values * (problem.weight * p * (1 - p)).astype(np.float32)
         overlaps = fitted.design.astype(np.float32) @ weighted.T
-        shared = solve_triangular(fitted.factor, overlaps, lower=True, check_finite=False)
+        shared = solve_triangular(fitted.factor.astype(np.float32), overlaps, lower=True, check_finite=False)
         curvature = np.einsum("tn,tn->t", weighted, values) - (shared**2).sum(axis=0) + 0.1
         gradient = values @ (problem.weight * (problem.target - p)).astype(np.float32)
         # Second order falls short of a strong term's gain, hence the benefit of the doubt.
