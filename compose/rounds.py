@@ -25,7 +25,7 @@ from compose.settings import Settings
 from compose.workers import Parcel, share_out
 
 _ROUNDS = 7  # at most, at effort 1
-_ROUND_BUDGET = 600_000  # candidates, at effort 1
+_ROUND_BUDGET = 1_000_000  # candidates, at effort 1
 _FIRST_LOOK = 10_000  # enough to extend a hint or two
 _PROGRESS = 2.0  # nats; a round that improves the best term by less is idle
 _FINALISTS = 12
@@ -151,7 +151,7 @@ def explore(
             found.absorb(result)
         idle = 0 if found.worth > history.worth + _PROGRESS else idle + 1
         progress((number + 1) / rounds)
-        if clock() or idle >= _patience(found, board, effort):
+        if clock() or idle >= _patience(found, board, stock, effort):
             break
     found.pool.take_in(stock)
     return found
@@ -173,9 +173,11 @@ def _solved(found: Findings, board: Board) -> bool:
     return any(best.gain > 0.97 * full and best.charge < min(20, 0.25 * full) for best in found.ranked[:1])
 
 
-def _patience(found: Findings, board: Board, effort: float) -> float:
-    """How many idle rounds to bear: more where a rule seems near or nothing shows at all, as with parity."""
+def _patience(found: Findings, board: Board, stock: Stock, effort: float) -> float:
+    """How many idle rounds to bear. On most real tables the first round finds all that there is."""
     if not (ranked := found.ranked) or _solved(found, board):
         return 1
-    hopeful = ranked[0].gain > 0.5 * board.objective.full_score or ranked[0].worth < 0
-    return (3 if hopeful else 2) * max(effort, 1) ** 0.5
+    best, full = ranked[0], board.objective.full_score
+    lawlike = best.gain > max(0.35 * full, stock.plain_gain + 0.12 * full, stock.plain_gain + best.charge / 2)
+    doubtful = best.gain > 0.6 * full or best.worth < 0  # nearly right; or nothing shows, as with parity
+    return (4 if lawlike else 2 if doubtful else 1) * max(effort, 1) ** 0.5

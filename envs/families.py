@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from compose.envs.blocks import BLOCK_VALUES
 from compose.envs.kernel import BATCH
+from compose.envs.rules import FLAG
 from compose.primitives.expression import Apply, Const, Expression, Input
 from compose.primitives.kinds import Array, Kind, Operand, Setting
 from compose.primitives.spec import Primitive
@@ -64,6 +67,7 @@ class Bank:
         self.kind_numbers = np.array([numbers[kind] for kind in kinds], np.intp)
         self.charges = np.array([self.rules.charge(operand) for operand in operands])
         self.widths = np.array([kind.width for kind in kinds], np.intp)
+        self._lines = np.cumsum(self.widths == 0) - 1  # of each scalar, in `_scalars`
         self._families: dict[tuple[Kind, str | None], list[Family]] = {}
         self._stacks: dict[tuple[bytes, bool], Array] = {}
         self._chosen: dict[object, _Choices] = {}
@@ -73,13 +77,18 @@ class Bank:
         """The indices of the operands whose kind is wanted. `wanted` follows `self.kinds`."""
         return np.flatnonzero(np.array(wanted, bool)[self.kind_numbers])
 
+    @cached_property
+    def _scalars(self) -> Array:
+        return np.array([self.board.values(item) for item in compress(self.operands, self.widths == 0)])
+
     def stack(self, indices: Array, by_row: bool = False) -> Array:
         key = (indices.tobytes(), by_row)
         if key not in self._stacks:
-            values = [self.board.values(self.operands[index]) for index in indices.tolist()]
-            self._stacks[key] = np.concatenate(values)
-            if by_row:
-                self._stacks[key] = self._stacks[key].reshape(len(values), -1).T.ravel()
+            if self.widths[indices[0]]:
+                self._stacks[key] = np.concatenate([self.board.values(self.operands[i]) for i in indices])
+            else:
+                lines = self._scalars[self._lines[indices]]
+                self._stacks[key] = (lines.T if by_row else lines).ravel()
             self._bytes += self._stacks[key].nbytes
         return self._stacks[key]
 
@@ -140,7 +149,9 @@ class Bank:
         all_settings, rows = self.rules.settings(primitive), self.board.problem.rows
         slots = primitive.operands[:place] + primitive.operands[place + 1 :]
         choices = self._choices(slots, _COMBINATIONS / len(all_settings))
-        widths = np.maximum(choices.widths, kind.width)
+        # Flags, which only multiply, go apart: then the primitives share one stack of the other operands.
+        flagged = np.array([FLAG in kinds for kinds in choices.kinds], bool)[choices.signature]
+        sorts = 2 * np.maximum(choices.widths, kind.width) + flagged
         own_charge = self.rules.move_charge(primitive) - self.rules.column_charge * bool(
             primitive.operands[place].column
         )
@@ -149,10 +160,11 @@ class Bank:
                 self.rules.result(primitive, (*k[:place], kind, *k[place:]), settings) for k in choices.kinds
             ]
             legal = np.array([verdict is not None for verdict in verdicts], bool)[choices.signature]
-            for width in np.flatnonzero(np.bincount(widths[legal])).tolist():
-                members = np.flatnonzero(legal & (widths == width))
+            for sort in np.flatnonzero(np.bincount(sorts[legal])).tolist():
+                members, width = np.flatnonzero(legal & (sorts == sort)), sort // 2
                 scalar = not width and primitive.result.shape != "vector"
                 step = int(np.clip(BLOCK_VALUES // (rows * max(width, 1)), 1, BATCH))
+                step -= step % 32 * (step > 32)  # whole turns of a vectorised loop
                 for start in range(0, len(members), step):
                     part = members[start : start + step]
                     tuples, by_row = choices.tuples[part], scalar and len(part) >= max(0.6 * rows, _BY_ROW)

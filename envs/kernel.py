@@ -91,7 +91,8 @@ def _stored(s: Array, i: int) -> Any:
 def block_gains_by_row(block: Array, residual: Array, curvature: Array, gains: Array) -> None:
     """The same for at most BATCH candidates, stored a row at a time: twice as fast when rows are few."""
     count, rows = block.shape
-    store = np.zeros(9 * BATCH, np.float32)
+    store = np.zeros(9 * BATCH + 16, np.float32)
+    store = store[-int64(store.ctypes.data) % 64 // 4 :]  # from the start of a cache line
     for i in range(count):
         store[8 * BATCH + i] = _scale(block, i)
     for first in range(0, rows, _PASS):

@@ -124,9 +124,10 @@ class Rules:
     ) -> Kind | None:
         """The kind that a primitive makes of these operands; None if that is illegal."""
         key = (primitive, kinds, settings)
-        if key not in self._results:
-            self._results[key] = self._result(primitive, kinds, settings)
-        return self._results[key]
+        try:
+            return self._results[key]
+        except KeyError:
+            return self._results.setdefault(key, self._result(primitive, kinds, settings))
 
     def _result(
         self, primitive: Primitive, kinds: Sequence[Kind], settings: tuple[Setting, ...]
@@ -157,9 +158,9 @@ class Rules:
     def kind(self, expression: Expression) -> Kind:
         if isinstance(expression, Const):
             return CONSTANT
-        if expression not in self._kinds:
-            self._kinds[expression] = self._kind(expression)
-        return self._kinds[expression]
+        if (kind := self._kinds.get(expression)) is None:
+            kind = self._kinds[expression] = self._kind(expression)
+        return kind
 
     def _kind(self, node: Input | Level | Apply) -> Kind:
         if is_flag(node):
@@ -170,11 +171,13 @@ class Rules:
             if field.role == "vector":
                 return Kind("vector", len(field.columns), field.tag, unit)
             return Kind("scalar", 0, field.tag, unit)
-        slots = list(zip(node.primitive.arguments, node.arguments, strict=True))
-        kinds = tuple(self.kind(argument) for slot, argument in slots if isinstance(slot, Operand))
-        settings = tuple(
-            a.value for slot, a in slots if isinstance(a, Const) and not isinstance(slot, Operand)
-        )
+        kinds: tuple[Kind, ...] = ()
+        settings: tuple[Setting, ...] = ()
+        for slot, argument in zip(node.primitive.arguments, node.arguments, strict=True):
+            if isinstance(slot, Operand):
+                kinds += (self.kind(argument),)
+            elif isinstance(argument, Const):
+                settings += (argument.value,)
         kind = self.result(node.primitive, kinds, settings)
         if kind is None:  # only a typed formula breaks the rules, and its author has the last word
             width = max(operand.width for operand in kinds)
@@ -198,14 +201,13 @@ class Rules:
         """The gain that the best of all expressions like this one would reach by luck."""
         if not isinstance(expression, Apply):
             return CONSTANT_CHARGE if isinstance(expression, Const) else self.column_charge
-        if expression not in self._charges:
-            primitive = expression.primitive
-            self._charges[expression] = self.move_charge(primitive) + sum(
-                self.charge(argument)
-                for slot, argument in zip(primitive.arguments, expression.arguments, strict=True)
-                if isinstance(slot, Operand) and not slot.column
-            )
-        return self._charges[expression]
+        if (charge := self._charges.get(expression)) is None:
+            primitive, charge = expression.primitive, 0.0
+            for slot, argument in zip(primitive.arguments, expression.arguments, strict=True):
+                if isinstance(slot, Operand) and not slot.column:
+                    charge += self.charge(argument)
+            charge = self._charges[expression] = self.move_charge(primitive) + charge
+        return charge
 
 
 def _grid(primitive: Primitive) -> list[tuple[Setting, ...]]:

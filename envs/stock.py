@@ -45,6 +45,7 @@ class Stock:
     pairs: list[Expression] = field(default_factory=list)
     bent: list[Expression] = field(default_factory=list)  # pairs folded over, such as square(a - b)
     boxes: list[Expression] = field(default_factory=list)  # only where a formula has room for many
+    plain_gain: float = 0.0  # of a weighted sum of the best few inputs
     candidates: int = 0
     terms: dict[Expression, None] = field(default_factory=dict)  # scalars for the finishing step to weigh
     starts: list[Block] = field(default_factory=list)
@@ -97,11 +98,12 @@ class _Gatherer:
         )
         # a + b and b + a each take a place, hence the spare ones.
         stock.pairs = self._best(self._applied(leading[:_PAIRED], leading[:_PAIRED]), _PAIRS, spare=2)
+        plain = board.given([item for item in leading[:8] if np.isfinite(board.values(item)).all()])
+        stock.plain_gain = plain.gain
         if len(scalars) > _ALL_PAIRS_STOCKED:
             # Pairs of the best columns crowd out those that only work together, so look past the former.
-            main = [item for item in scalars[:8] if np.isfinite(board.values(item)).all()]
             wide = self._applied(scalars[:_WIDE], scalars[:_WIDE])
-            synergies = self._best(wide, _SYNERGIES, spare=2, objective=board.given(main))
+            synergies = self._best(wide, _SYNERGIES, spare=2, objective=plain)
             stock.pairs = list(dict.fromkeys([*synergies, *stock.pairs]))
         stock.bent = self._best(_unary(board, stock.pairs), _BENT, new_order=True)
         if boxes:
