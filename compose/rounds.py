@@ -26,6 +26,7 @@ from compose.workers import Parcel, share_out
 
 _ROUNDS = 7  # at most, at effort 1
 _ROUND_BUDGET = 1_000_000  # candidates, at effort 1
+_FULL_STOCK = 0.03  # the effort below which the stock shrinks too
 _FIRST_LOOK = 10_000  # enough to extend a hint or two
 _PROGRESS = 2.0  # nats; a round that improves the best term by less is idle
 _FINALISTS = 12
@@ -90,10 +91,11 @@ def play_game(
     budget: float,
     clock: Clock,
     seed: Sequence[int],
+    share: slice = slice(None),
 ) -> Findings:
     """One task: an agent plays, and the best terms that are not yet `judged` are scored exactly."""
     rng = np.random.default_rng(seed)
-    game = Game(board, rng, budget, history, stock, halted=clock)
+    game = Game(board, rng, budget, history, stock, halted=clock, share=share)
     tree, objective = None, board.objective
     try:
         tree = agent.play(game, rng)
@@ -130,8 +132,9 @@ def explore(
     if _solved(hinted, board):
         return hinted
     roomy = (settings.max_nodes or inf) >= _ROOM_FOR_BOXES
+    breadth = min(max(effort / _FULL_STOCK, 0.25), 1)
     with _collector_paused():
-        stock = stock_up(board, boxes=np.random.default_rng(seed) if roomy else None)
+        stock = stock_up(board, breadth, boxes=np.random.default_rng(seed) if roomy else None)
     found, idle = Findings(candidates=hinted.candidates + stock.candidates, expansions=hinted.expansions), 0
     lasting = Parcel(board, stock, agent)
     rounds = max(1, round(_ROUNDS * min(effort**0.5, effort**0.2)))
@@ -139,14 +142,18 @@ def explore(
     for number in range(rounds):
         # Rounds grow to their full size, so that a search that is cut short has had several.
         budget = min(full_budget, 1.5 * _ROUND_BUDGET * 4.0**number)
-        games = 2 ** int(np.clip(log2(budget / _ROUND_BUDGET) / 2 + 0.5, 0, 6))
+        games = 2 ** int(np.clip(log2(budget / _ROUND_BUDGET) / 2 + 0.75, 0, 6))
         history = found.history(focused=number % 2 == 1)
         this_round = (history, frozenset(found.finalists), budget / games, clock)
-        seeds = ([*seed, number, game] for game in range(games) if not (game and clock()))
+        tasks = (
+            ([*seed, number, game], slice(game, None, games))
+            for game in range(games)
+            if not (game and clock())
+        )
         if games == 1:
-            results = [play_game(board, stock, agent, *this_round, next(seeds))]
+            results = [play_game(board, stock, agent, *this_round, *next(tasks))]
         else:
-            results = share_out(play_game, [lasting, Parcel(*this_round)], seeds, settings.n_jobs)
+            results = share_out(play_game, [lasting, Parcel(*this_round)], tasks, settings.n_jobs)
         for result in results:
             found.absorb(result)
         idle = 0 if found.worth > history.worth + _PROGRESS else idle + 1

@@ -33,15 +33,18 @@ def _unpack(pickled: bytes) -> Parcel:
 
 
 def share_out(
-    function: Callable[..., Result], parcels: list[Parcel], seeds: Iterable[Any], n_jobs: int | None
+    function: Callable[..., Result],
+    parcels: list[Parcel],
+    tasks: Iterable[tuple[Any, ...]],
+    n_jobs: int | None,
 ) -> list[Result]:
-    """Call `function(*the parcels' contents, seed)` for each seed. Results come in the order of the seeds."""
+    """Call `function(*the parcels' contents, *task)` for each task. Results come in the tasks' order."""
     from joblib import Parallel, delayed
 
-    return Parallel(n_jobs, batch_size=1)(delayed(_call)(function, parcels, seed) for seed in seeds)
+    return Parallel(n_jobs, batch_size=1)(delayed(_call)(function, parcels, task) for task in tasks)
 
 
-def _call(function: Callable[..., Result], parcels: list[Parcel], seed: Any) -> Result:
+def _call(function: Callable[..., Result], parcels: list[Parcel], task: tuple[Any, ...]) -> Result:
     # Tasks may be threads of one process, so the first argument, which caches, is each task's own.
     first, *rest = (item for parcel in parcels for item in parcel.contents)
-    return function(copy(first), *rest, seed)
+    return function(copy(first), *rest, *task)

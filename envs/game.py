@@ -51,6 +51,7 @@ class Game:
     Args:
         budget: How many candidates may be scored before `spent` turns true.
         halted: Asked with the budget: a deadline or an interruption.
+        share: Which of the starts are this game's. Games played side by side would otherwise do the same.
     """
 
     def __init__(
@@ -62,9 +63,10 @@ class Game:
         stock: Stock | None = None,
         max_moves: int = 12,
         halted: Callable[[], bool] = bool,
+        share: slice = slice(None),
     ) -> None:
         keep_blocks_on_the_heap()
-        self.board, self.budget, self.halted = board, budget, halted
+        self.board, self.budget, self.halted, self._share = board, budget, halted, share
         self.stock = stock or stock_up(board)
         self.history = history or History()
         self.expanded: set[Expression] = set()
@@ -215,4 +217,9 @@ class Game:
         for block in self.stock.starts[1:]:
             stale = [block.build(index) in self.history.expanded for index in range(len(block.values))]
             blocks.append(block._replace(charges=np.where(stale, inf, block.charges)))
-        return blocks
+        return [self._own(block) for block in blocks]
+
+    def _own(self, block: Block) -> Block:
+        charges = np.full(len(block.charges), inf)
+        charges[self._share] = block.charges[self._share]
+        return block._replace(charges=charges)

@@ -55,10 +55,18 @@ class Stock:
         return {block.build(index) for block in self.starts for index in range(len(block.values))}
 
 
-def stock_up(board: Board, bare: bool = False, boxes: np.random.Generator | None = None) -> Stock:
-    """A `bare` stock holds only the inputs and what the expert stated. `boxes` draws those, if given."""
+def stock_up(
+    board: Board, breadth: float = 1, bare: bool = False, boxes: np.random.Generator | None = None
+) -> Stock:
+    """Gather a stock.
+
+    Args:
+        breadth: The share of the usual numbers of inputs and expressions to consider.
+        bare: Hold only the inputs and what the expert stated.
+        boxes: Draws the random boxes; without it there are none.
+    """
     with quietly():
-        stock = _Gatherer(board).gather(bare, boxes)
+        stock = _Gatherer(board, breadth).gather(bare, boxes)
         scalars = [leaf for leaf in stock.inputs if not board.rules.kind(leaf).width]
         stock.terms = dict.fromkeys(
             [*scalars, *stock.reductions, *stock.reshaped, *stock.pairs[:_WEIGHED_PAIRS], *stock.boxes]
@@ -74,8 +82,8 @@ def stock_up(board: Board, bare: bool = False, boxes: np.random.Generator | None
 class _Gatherer:
     """Fills a stock, with the same block scoring as any move."""
 
-    def __init__(self, board: Board) -> None:
-        self.board, self.rules, self.stock = board, board.rules, Stock()
+    def __init__(self, board: Board, breadth: float) -> None:
+        self.board, self.rules, self.stock, self.breadth = board, board.rules, Stock(), breadth
         self._orders: set[float] = set()
 
     def gather(self, bare: bool, boxes: np.random.Generator | None) -> Stock:
@@ -88,22 +96,23 @@ class _Gatherer:
         if bare or not board.objective.composes_freely:
             return stock
         scalars = [leaf for leaf in stock.inputs if not self.rules.kind(leaf).width]
-        leading = scalars[:_LEADING]
+        most, paired, wide, pairs = (round(self.breadth * n) for n in (_LEADING, _PAIRED, _WIDE, _PAIRS))
+        leading = scalars[:most]
         stock.reductions = list(dict.fromkeys([*stock.reductions, *self._reductions()]))
         if stock.reductions:
-            ranked = self._best(board.blocks([*leading, *stock.reductions]), _LEADING)
+            ranked = self._best(board.blocks([*leading, *stock.reductions]), most)
             leading = list(dict.fromkeys([*self.rules.hints, *ranked]))
         self._reshape(
             [item for item in leading if not is_flag(item) and len(np.unique(board.values(item))) > 2]
         )
         # a + b and b + a each take a place, hence the spare ones.
-        stock.pairs = self._best(self._applied(leading[:_PAIRED], leading[:_PAIRED]), _PAIRS, spare=2)
+        stock.pairs = self._best(self._applied(leading[:paired], leading[:paired]), pairs, spare=2)
         plain = board.given([item for item in leading[:8] if np.isfinite(board.values(item)).all()])
         stock.plain_gain = plain.gain
         if len(scalars) > _ALL_PAIRS_STOCKED:
             # Pairs of the best columns crowd out those that only work together, so look past the former.
-            wide = self._applied(scalars[:_WIDE], scalars[:_WIDE])
-            synergies = self._best(wide, _SYNERGIES, spare=2, objective=plain)
+            every_pair = self._applied(scalars[:wide], scalars[:wide])
+            synergies = self._best(every_pair, _SYNERGIES, spare=2, objective=plain)
             stock.pairs = list(dict.fromkeys([*synergies, *stock.pairs]))
         stock.bent = self._best(_unary(board, stock.pairs), _BENT, new_order=True)
         if boxes:
@@ -131,7 +140,9 @@ class _Gatherer:
             cut = threshold(values, board.problem)
             stock.flags += [apply(GREATER, item, cut), apply(LESS, item, cut)]
         folded = self._best(chain(board.blocks(numbers), _unary(board, numbers)), 6 * len(numbers))
-        shapes = self._best(chain.from_iterable(map(self._with_constants, numbers)), _RESHAPED)
+        shapes = self._best(
+            chain.from_iterable(map(self._with_constants, numbers)), round(self.breadth * _RESHAPED)
+        )
         folded += self._best(_unary(board, stock.centred), 2 * len(numbers), new_order=True)
         known = set(numbers)
         stock.reshaped = [item for item in [*folded, *shapes] if item not in known]
