@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from math import inf, log2
 from typing import Any
 
@@ -13,13 +12,15 @@ import numpy as np
 
 from compose.agents.base import Agent
 from compose.clock import Clock
+from compose.collector import collector_paused
 from compose.envs.board import Board
 from compose.envs.finalists import Finalist, core, judge, pruned
 from compose.envs.game import Game, History
 from compose.envs.objectives import LogLoss
 from compose.envs.pool import Pool
 from compose.envs.stock import Stock, stock_up
-from compose.primitives.expression import Expression, is_flag
+from compose.primitives.expression import is_flag
+from compose.primitives.formula import to_text
 from compose.primitives.probe import quietly
 from compose.settings import Settings
 from compose.workers import Parcel, share_out
@@ -37,8 +38,9 @@ _ROOM_FOR_BOXES = 1000  # nodes; boxes only pay by the dozen
 @dataclass
 class Findings:
     pool: Pool = field(default_factory=Pool)
-    finalists: dict[Expression, Finalist | None] = field(default_factory=dict)  # by the term before tuning
-    expanded: set[Expression] = field(default_factory=set)
+    # By the text of the term before tuning: every game is sent these keys, and text travels fastest.
+    finalists: dict[str, Finalist | None] = field(default_factory=dict)
+    expanded: set[tuple[int, int]] = field(default_factory=set)
     candidates: int = 0
     expansions: int = 0
     tree: Any = None  # what the agent returned from the game that found the best term
@@ -68,26 +70,13 @@ class Findings:
         return History(tuple(seeds), frozenset(self.expanded), focus, self.worth)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A game makes so many objects that Python would scan the whole process for garbage, at a tenth of its time."""
-    running = gc.isenabled()
-    if running:
-        gc.disable()
-    try:
-        yield
-    finally:
-        if running:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def play_game(
     board: Board,
     stock: Stock,
     agent: Agent,
     history: History,
-    judged: frozenset[Expression],
+    judged: frozenset[str],
     budget: float,
     clock: Clock,
     seed: Sequence[int],
@@ -108,11 +97,12 @@ def play_game(
             core(entry.expression) for entry in game.pool.best(4 * count, each=count // 3 + 1)
         )
         with quietly():
-            for term in [term for term in leading if term not in judged][: 2 if clock() else count]:
-                found.finalists[term] = judge(board, term, objective)
+            new = ((text, term) for term in leading if (text := to_text(term)) not in judged)
+            for text, term in islice(new, 2 if clock() else count):
+                found.finalists[text] = judge(board, term, objective)
             for finalist in found.ranked[: 0 if clock() else 2]:
                 shorter = pruned(board, finalist, objective)
-                found.finalists[shorter.term] = shorter
+                found.finalists[to_text(shorter.term)] = shorter
     if history.seeds and found.worth <= history.worth:
         found.tree = None  # it would not be shown, and is slow to send
     return found
@@ -133,7 +123,7 @@ def explore(
         return hinted
     roomy = (settings.max_nodes or inf) >= _ROOM_FOR_BOXES
     breadth = min(max(effort / _FULL_STOCK, 0.25), 1)
-    with _collector_paused():
+    with collector_paused():
         stock = stock_up(board, breadth, boxes=np.random.default_rng(seed) if roomy else None)
     found, idle = Findings(candidates=hinted.candidates + stock.candidates, expansions=hinted.expansions), 0
     lasting = Parcel(board, stock, agent)

@@ -40,7 +40,7 @@ class History:
     """What earlier rounds hand to a game."""
 
     seeds: tuple[Expression, ...] = ()  # good expressions, to start from and to use as operands
-    expanded: frozenset[Expression] = frozenset()  # not worth starting from again
+    expanded: frozenset[tuple[int, int]] = frozenset()  # places in the stock, not worth starting from again
     focus: Expression | None = None  # its best threshold marks the rows that count most in nominating
     worth: float = -inf  # of the best term so far
 
@@ -69,7 +69,7 @@ class Game:
         self.board, self.budget, self.halted, self._share = board, budget, halted, share
         self.stock = stock or stock_up(board)
         self.history = history or History()
-        self.expanded: set[Expression] = set()
+        self.expanded: set[tuple[int, int]] = set()
         with quietly():
             # A wide bank scores more candidates a second, but an open-ended game is stepped by hand or by
             # a learner, and wants quick steps.
@@ -109,8 +109,8 @@ class Game:
                 self.pool.opened = True
             else:
                 charge, shares = self.board.rules.charge(current), self._extender.plan(current).shares
-                if not state.kept and current in self.stock.startable:
-                    self.expanded.add(current)
+                if not state.kept and (place := self.stock.places.get(current)):
+                    self.expanded.add(place)
                 blocks = self._extender.blocks(current, objective)
                 moves = survey(self.board, blocks, objective, limit, shares, "extend", charge)
                 moves.parent_charge, moves.parent_score = charge, lambda: self._score(state.kept, current)
@@ -214,8 +214,8 @@ class Game:
             node for node in nodes(*self.board.rules.hints, *self.history.seeds) if isinstance(node, Apply)
         ]
         blocks = [*self.stock.starts[:1], *self.board.blocks(parts, 3, Group.SCALED)]
-        for block in self.stock.starts[1:]:
-            stale = [block.build(index) in self.history.expanded for index in range(len(block.values))]
+        for number, block in enumerate(self.stock.starts[1:], 1):
+            stale = [(number, line) in self.history.expanded for line in range(len(block.values))]
             blocks.append(block._replace(charges=np.where(stale, inf, block.charges)))
         return [self._own(block) for block in blocks]
 

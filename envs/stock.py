@@ -51,8 +51,13 @@ class Stock:
     starts: list[Block] = field(default_factory=list)
 
     @cached_property
-    def startable(self) -> set[Expression]:
-        return {block.build(index) for block in self.starts for index in range(len(block.values))}
+    def places(self) -> dict[Expression, tuple[int, int]]:
+        """Where each start stands: its block, and its line there."""
+        return {
+            block.build(line): (number, line)
+            for number, block in enumerate(self.starts)
+            for line in range(len(block.values))
+        }
 
 
 def stock_up(
