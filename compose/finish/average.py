@@ -73,6 +73,8 @@ class Averager:
         if lead < 0 or mixed.evidence > law.evidence + _CLEAR_LEAD / 3:
             return mixed
         if lead < np.clip(0.6 * charge, _CLEAR_LEAD / 3, _CLEAR_LEAD):
+            if terms.boxes.any():
+                return mixed  # boxes already hedge towards steps
             # In doubt, hedge: a law alone ranks no rows within its steps, and may owe its lead to luck.
             share = probability(np.array((lead - 5) / 4))
             log_odds = share * law.log_odds + (1 - share) * shrunk.log_odds
