@@ -29,7 +29,7 @@ _NUDGES = np.array([0.5, 0.7, 0.85, 0.93, 0.97, 1, 1.03, 1.07, 1.18, 1.4, 2])
 
 def tune(expression: Expression, problem: Problem, objective: Objective) -> Expression:
     """The same expression with better constants. `problem.offset` holds whatever else is in the sum."""
-    places = _places(expression)
+    places = constant_places(expression)
     values: list[Setting] = [node.arguments[index].value for node, index, _ in places]  # type: ignore[union-attr]
     stepped = [number for number, (_, _, is_step) in enumerate(places) if is_step]
     for number in stepped * min(len(stepped), 2):
@@ -40,7 +40,7 @@ def tune(expression: Expression, problem: Problem, objective: Objective) -> Expr
     return with_constants(expression, values) if places else expression
 
 
-def _places(node: Expression, compared: bool = False) -> list[tuple[Apply, int, bool]]:
+def constant_places(node: Expression, compared: bool = False) -> list[tuple[Apply, int, bool]]:
     """Each constant's parent and position, and whether the term moves in steps as the constant changes."""
     if not isinstance(node, Apply):
         return []
@@ -50,7 +50,7 @@ def _places(node: Expression, compared: bool = False) -> list[tuple[Apply, int, 
         if isinstance(argument, Const):
             places.append((node, index, compared or isinstance(node.primitive.arguments[index], Parameter)))
         else:
-            places += _places(argument, compared)
+            places += constant_places(argument, compared)
     return places
 
 
@@ -93,7 +93,7 @@ def _scan(
     expression: Expression, values: list[Setting], number: int, problem: Problem, objective: Objective
 ) -> list[Setting]:
     """Try a grid for one constant, and take the middle of the best stretch."""
-    node, index, _ = _places(with_constants(expression, values))[number]
+    node, index, _ = constant_places(with_constants(expression, values))[number]
     slot, now = node.primitive.arguments[index], values[number]
     options: list[Setting]
     if isinstance(slot, Parameter):

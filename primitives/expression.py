@@ -152,18 +152,8 @@ def evaluate_all(expressions: Sequence[Expression], inputs: Mapping[str, Array],
     return result
 
 
-def constants(expression: Expression) -> list[tuple[Apply, int]]:
-    """Where each constant stands, from left to right: its parent and its place among the arguments."""
-    if not isinstance(expression, Apply):
-        return []
-    places: list[tuple[Apply, int]] = []
-    for index, argument in enumerate(expression.arguments):
-        places += [(expression, index)] if isinstance(argument, Const) else constants(argument)
-    return places
-
-
 def with_constants(expression: Expression, values: Iterable[Setting]) -> Expression:
-    """The same expression with other constants, in the order of `constants`."""
+    """The same expression with other constants, from left to right."""
     supply = iter(values)
 
     def rebuild(node: Expression) -> Expression:

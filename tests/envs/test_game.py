@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 
 from compose import Column, Scalar, primitive
 from compose.agents.mcts import MCTS
+from compose.envs.constants import constant_places
 from compose.envs.finalists import judge, pruned
 from compose.envs.game import Game, History
 from compose.envs.moves import KEEP, STOP, Move
 from compose.envs.tasks import table_game
-from compose.primitives.expression import Apply, Const, constants, input_names, nodes
+from compose.primitives.expression import Apply, Const, input_names, nodes
 from compose.primitives.formula import parse, to_text
 from compose.primitives.probe import quietly
 
@@ -88,7 +89,7 @@ def test_tuning_finds_the_planted_constants(table, truth, guess, expected):
     game = table_game(table, table.eval(truth))
     with quietly():
         tuned = judge(game.board, term(game, guess), game.board.objective).term
-    assert [node.arguments[place].value for node, place in constants(tuned)] == pytest.approx(
+    assert [node.arguments[place].value for node, place, _ in constant_places(tuned)] == pytest.approx(
         expected, rel=0.06
     )
 

@@ -46,10 +46,11 @@ def second_order_gain(feature, y):
     return len(y) / 2 * np.corrcoef(feature / np.abs(feature).max(), y)[0, 1] ** 2
 
 
-@given(seeds)
-def test_block_gains_agree_with_numpy(seed):
-    block, y, objective = awkward(seed)
-    gains, _ = examined(objective, block)
+@given(seeds, st.integers(97, 104), st.sampled_from("CF"))
+def test_block_gains_agree_with_numpy_in_either_layout(seed, rows, layout):
+    block, y, objective = awkward(seed, rows)
+    gains = np.zeros((len(block), VIEWS))
+    objective.nominate(np.array(block, order=layout), gains)
     for values, gain in zip(block.astype(float), gains, strict=True):
         assert gain[VALUE] == pytest.approx(second_order_gain(values, y), rel=5e-3, abs=5e-3)
         if (values > 0).std():
@@ -58,12 +59,23 @@ def test_block_gains_agree_with_numpy(seed):
             assert gain[LOG] == pytest.approx(second_order_gain(np.log(np.abs(values)), y), rel=0.1, abs=0.15)
 
 
+@pytest.mark.parametrize("count", [1, 33, kernel.BATCH, kernel.BATCH + 1])
+def test_every_candidate_of_a_block_stored_by_row_is_scored(count):
+    _, y, objective = awkward(0)
+    block = np.random.default_rng(1).normal(size=(len(y), count)).astype(np.float32).T
+    gains = np.zeros((count, VIEWS))
+    objective.nominate(block, gains)
+    assert gains[:, VALUE] == pytest.approx([second_order_gain(line, y) for line in block], abs=1e-3)
+
+
+@pytest.mark.parametrize("layout", "CF")
 @pytest.mark.parametrize("fault", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("row", [0, 37, 100])
-def test_undefined_and_constant_candidates_are_rejected(fault, row):
+def test_undefined_and_constant_candidates_are_rejected(fault, row, layout):
     block, _, objective = awkward(0)
     block[0, row], block[1], block[2] = fault, 0, 7.5
-    gains, _ = examined(objective, block)
+    gains = np.zeros((len(block), VIEWS))
+    objective.nominate(np.array(block, order=layout), gains)
     assert (gains[:3, VALUE] == -np.inf).all()
     assert np.isfinite(gains[3:]).all()
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from benchmarks.tasks import formula_size
 from compose import ComposeError
-from compose.primitives.expression import constants, evaluate, evaluate_all, with_constants
+from compose.envs.constants import constant_places
+from compose.primitives.expression import evaluate, evaluate_all, with_constants
 from compose.primitives.formula import MAX_CHARACTERS, MAX_NESTING, parse, to_text
 from compose.primitives.probe import quietly
 
@@ -27,7 +28,7 @@ def test_a_printed_expression_reads_back_as_itself(data, formulas, read):
     expression = read(data.draw(formulas))
     assert read(to_text(expression)) == expression
     assert pickle.loads(pickle.dumps(expression)) == expression
-    values = [parent.arguments[index].value for parent, index in constants(expression)]
+    values = [parent.arguments[index].value for parent, index, _ in constant_places(expression)]
     assert with_constants(expression, values) == expression
 
 

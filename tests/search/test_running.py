@@ -1,8 +1,10 @@
 """Stopping early, faulty primitives, and workers."""
 
+import gc
 import os
 import signal
 import textwrap
+import weakref
 
 import joblib
 import numpy as np
@@ -107,3 +109,35 @@ def test_a_dask_cluster_gives_the_same_program_though_a_worker_dies(own_file):
             remote = outcome(own_file)
     assert not fuse.exists()
     assert remote == outcome(own_file)
+
+
+def test_the_games_of_a_round_start_from_different_expressions():
+    rounds = {}
+
+    class Looker:
+        def play(self, game, rng):
+            moves = game.moves(game.initial)
+            rounds.setdefault(id(game.history), (game.history, []))[1].append(set(map(str, moves)))
+
+    ComposeClassifier(agent=Looker(), effort=5).fit(X, y)
+    first, second = next(iter(rounds.values()))[1]
+    assert min(len(first), len(second)) > 10
+    assert not first & second
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_a_fit_leaves_the_garbage_collector_as_it_was_and_frees_its_board(collecting):
+    boards = []
+
+    class Watcher:
+        def play(self, game, rng):
+            boards.append(weakref.ref(game.board))
+            MCTS().play(game, rng)
+
+    (gc.enable if collecting else gc.disable)()
+    try:
+        ComposeClassifier(agent=Watcher(), effort=0.1).fit(X, y)
+        assert gc.isenabled() == collecting
+        assert boards[0]() is None
+    finally:
+        gc.enable()
