@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test soak bench
+.PHONY: demo test soak bench bench-all
 
 demo: .venv/.core
 	$(BIN)/compose demo
@@ -20,6 +20,8 @@ soak: .venv/.dev
 bench: .venv/.dev
 	$(INSTALL) -e ".[bench]"
 	$(BIN)/python -m benchmarks
+
+bench-all: bench
 	$(BIN)/python -m benchmarks.dig
 	$(BIN)/python -m benchmarks.agents
 	$(BIN)/python -m benchmarks.knowledge $(if $(SONAR),--sonar $(SONAR))

@@ -1,4 +1,4 @@
-"""Whole-process times of the command line on 200 rows by 10 columns, from the first ever run onwards."""
+"""Whole-process times of the command line on small and large tables, from the first ever run onwards."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from benchmarks.timing import FIT_CAP, simulate
+from compose.tables.write import write_table
 
+SHAPES = ((200, 10), (20_000, 100), (1_000_000, 20))
 FIT = "fit table.csv --target target --ignore id --ignore expert --cv 0 -o model.json"
 INIT = "dig init site.db anomalies.csv --id id --expert expert --dig-cost 200 --miss-cost 5000"
 
@@ -44,15 +47,26 @@ def _run(arguments: str, folder: str) -> tuple[float, float]:
     return wall, after.children_user + after.children_system - before.children_user - before.children_system
 
 
-def measure(quick: bool) -> list[dict[str, Any]]:
-    rows = []
+def _measure(rows: int, columns: int, repeats: int) -> Iterator[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
-        table = simulate(200, 10)
-        anomalies = table.X.assign(expert=table.expert).rename_axis("id")
-        anomalies.to_csv(Path(folder, "anomalies.csv"))
-        anomalies.assign(target=table.y).to_csv(Path(folder, "table.csv"))
+        table = simulate(rows, columns)
+        anomalies = table.X.round(4).assign(expert=table.expert).reset_index(names="id")
+        write_table(anomalies, Path(folder, "anomalies.csv"))
+        write_table(anomalies.assign(target=table.y), Path(folder, "table.csv"))
         for label, arguments, repeatable in COMMANDS:
-            runs = [_run(arguments, folder) for _ in range(3 if repeatable and not quick else 1)]
+            runs = [_run(arguments, folder) for _ in range(repeats if repeatable else 1)]
             wall, cpu = map(statistics.median, zip(*runs, strict=True))
-            rows.append({"path": label, "outcome": "measured", "seconds": wall, "cpu": cpu})
-    return rows
+            yield {
+                "path": label,
+                "rows": rows,
+                "columns": columns,
+                "outcome": "measured",
+                "seconds": wall,
+                "cpu": cpu,
+            }
+
+
+def measure(quick: bool) -> list[dict[str, Any]]:
+    if quick:
+        return list(_measure(*SHAPES[0], repeats=1))
+    return [cell for shape in SHAPES for cell in _measure(*shape, repeats=3)]

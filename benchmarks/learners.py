@@ -82,5 +82,13 @@ def _all_but(*patterns: str) -> list[str]:
 LINE_UPS = {
     "tables": [*_all_but("hroch-*s", "operon-wide-*"), "operon-wide-2s"],
     "rules": [*_all_but("compose-25", "compose-unlimited", "ebm", "operon-[0-9]*"), "operon-2s"],
-    "fresh": ["compose", "logistic", "forest", "operon-wide-2s", "hroch-2s"],
+    "fresh": [
+        "compose",
+        "compose-random",
+        "compose-greedy",
+        "logistic",
+        "forest",
+        "operon-wide-2s",
+        "hroch-2s",
+    ],
 }

@@ -114,7 +114,11 @@ def rules(fits: pd.DataFrame) -> list[Row]:
     ]
 
 
-def ablation(planted: pd.DataFrame, real: pd.DataFrame) -> list[Row]:
+def _missed(fits: pd.DataFrame) -> str:
+    return f"{(~fits.recovered).sum()} of {len(fits)}" if len(fits) else ""
+
+
+def ablation(planted: pd.DataFrame, real: pd.DataFrame, fresh: pd.DataFrame) -> list[Row]:
     rows = []
     for name, agent in AGENTS.items():
         own = planted[planted.name == name]
@@ -124,8 +128,9 @@ def ablation(planted: pd.DataFrame, real: pd.DataFrame) -> list[Row]:
                 {
                     "Agent": f"`{agent}`",
                     **_recovery(own),
-                    "Missed, all rules": f"{(~own.recovered).sum()} of {len(own)}",
-                    "Missed, 7 or more nodes": f"{(~long.recovered).sum()} of {len(long)}",
+                    "Missed, all rules": _missed(own),
+                    "Missed, 7 or more nodes": _missed(long),
+                    "Missed, held-out rules": _missed(fresh[fresh.name == name]) if len(fresh) else "",
                     "Million candidates": _figures(own.candidates.mean() / 1e6),
                     "CPU s": _figures(own.seconds.mean()),
                     "AUC on the tables": _show(real[real.name == name].auc.mean(), ".4f")
@@ -186,9 +191,10 @@ def grid(cells: pd.DataFrame) -> list[Row]:
 
 def commands(cells: pd.DataFrame) -> list[Row]:
     return [
-        {"Command": cell.path, "Wall clock": _duration(cell), "CPU s": _figures(cell.cpu)}
-        | {"Measured": cell.measured}
-        for cell in cells.itertuples()
+        {"Command": path}
+        | {f"{cell.rows:,} by {cell.columns:,}": _duration(cell) for cell in own.itertuples()}
+        | {"Measured": own.measured.iloc[0]}
+        for path, own in cells.groupby("path", sort=False)
     ]
 
 
@@ -209,7 +215,7 @@ def rebuild(store: Store, page: str, images: Path) -> str:
         plots.auc_against_time(real, images / "auc-against-time.png")
         plots.auc_against_size(real, images / "auc-against-size.png")
     if len(planted):
-        blocks |= {"rules": rules(planted), "ablation": ablation(planted, real)}
+        blocks |= {"rules": rules(planted), "ablation": ablation(planted, real, fresh)}
         blocks |= {"match": time_to_match(planted, real)}
         plots.recovery_against_time(planted, images / "recovery-against-time.png")
     if len(fresh):

@@ -154,7 +154,7 @@ class Grid:
         hopeless = any(rows >= r and columns >= c for r, c in self.too_slow[path])
         if hopeless or (path in NEEDS and getattr(table, NEEDS[path]) is None):
             return Timing("skipped")
-        cap = FIT_CAP if path == "Fit" else CAP
+        cap = FIT_CAP if path in ("Fit", "Dig round") else CAP
         timing = time_capped(
             partial(PATHS[path], table), cap, keep=path in PRODUCES, repeat=path != "Dig round"
         )

@@ -163,7 +163,12 @@ def read(assessment: Stored, frame: pd.DataFrame, library: Library, vectors: Vec
 
 def normal_scores(values: pd.DataFrame) -> Array:
     """Each column replaced by the normal quantiles of its ranks. Gaps stay gaps."""
-    return ndtri(values.rank().to_numpy() / (values.count().to_numpy() + 1))
+    scores = values.to_numpy(np.float64, copy=True, na_value=np.nan)
+    for column in scores.T:
+        known = ~np.isnan(column)
+        _, levels, counts = np.unique(column[known], return_inverse=True, return_counts=True)
+        column[known] = ndtri((counts.cumsum() - (counts - 1) / 2) / (len(levels) + 1))[levels]
+    return scores
 
 
 def believed(probability: Amount) -> Array:

@@ -14,6 +14,7 @@ from compose.dig.equations import Array, expit
 from compose.dig.grades import normal_scores
 
 _LANDMARKS = 160
+_CHUNK = 1024  # anomalies at a time, so that the kernel stays in the cache
 _MOST_AXES, _SAMPLE = 64, 1000  # principal axes, and the rows that they are found from
 _MOST_LEVELS = 12  # of one column of categories
 # Prior standard deviations, in log-odds: of the kernel's three parts, the level, and trust in the grades.
@@ -47,8 +48,7 @@ def _unit(points: Array) -> Array:
 
 
 def _nearness(points: Array, landmarks: Array, reach: float) -> Array:
-    squares = (points**2).sum(axis=1)
-    distances = squares[:, None] + squares[landmarks] - 2 * points @ points[landmarks].T
+    distances = (points**2).sum(axis=1)[:, None] + (landmarks**2).sum(axis=1) - 2 * points @ landmarks.T
     return np.exp(distances / (-2 * reach**2))
 
 
@@ -58,10 +58,18 @@ def embed(features: pd.DataFrame, seed: int) -> Embedding:
     axes = points @ np.linalg.svd(sample, full_matrices=False)[2][:_MOST_AXES].T
     # Whitening lets a small difference between two correlated columns count.
     plain, whitened = _unit(axes), _unit(axes / np.sqrt(axes.var(axis=0) + 0.03))
-    kernel = _NEAR**2 * _nearness(plain, landmarks, 0.8) + _LINEAR**2 * plain @ plain[landmarks].T
-    kernel += _NEAR_WHITENED**2 * _nearness(whitened, landmarks, 1.0)
-    values, vectors = np.linalg.eigh(kernel[landmarks].astype(float))
-    return Embedding(axes, kernel @ (vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])))
+
+    def kernel(rows: Array | slice) -> Array:
+        near = _NEAR**2 * _nearness(plain[rows], plain[landmarks], 0.8)
+        near += _LINEAR**2 * plain[rows] @ plain[landmarks].T
+        return near + _NEAR_WHITENED**2 * _nearness(whitened[rows], whitened[landmarks], 1.0)
+
+    values, vectors = np.linalg.eigh(kernel(landmarks).astype(float))
+    rotation = vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])
+    basis = np.empty((len(axes), rotation.shape[1]))
+    for start in range(0, len(axes), _CHUNK):
+        basis[start : start + _CHUNK] = kernel(slice(start, start + _CHUNK)) @ rotation
+    return Embedding(axes, basis)
 
 
 def explained(embedding: Embedding, grade: Array) -> Array:

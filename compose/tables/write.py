@@ -73,10 +73,13 @@ def _escaped(text: pa.Array, separator: str) -> pa.Array:
     def where(pattern: str) -> pa.Array:
         return pc.match_substring_regex(text, pattern)
 
+    needs_quotes = f'[{separator};"\r\n]'
+    if not pc.any(where(f"^{FORMULA_START}|{needs_quotes}")).as_py():
+        return text
     risky = pc.and_not(where(f"^{FORMULA_START}"), where(r"^[+-]\d*[.,]?\d+$"))
     text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    return pc.if_else(where(f'[{separator};"\r\n]'), quoted, text)
+    return pc.if_else(where(needs_quotes), quoted, text)
 
 
 def _workbook(frame: pd.DataFrame) -> bytes:
