@@ -17,11 +17,11 @@ test: .venv/.dev
 soak: .venv/.dev
 	COMPOSE_SOAK=1 $(BIN)/pytest tests/dig tests/install
 
-bench: .venv/.dev
+bench: .venv/.core
 	$(INSTALL) -e ".[bench]"
 	$(BIN)/python -m benchmarks
 
-bench-all: bench
+bench-all: bench .venv/.dev
 	$(BIN)/python -m benchmarks.dig
 	$(BIN)/python -m benchmarks.agents
 	$(BIN)/python -m benchmarks.knowledge $(if $(SONAR),--sonar $(SONAR))

@@ -120,7 +120,8 @@ class _Gatherer:
             synergies = self._best(every_pair, _SYNERGIES, spare=2, objective=plain)
             stock.pairs = list(dict.fromkeys([*synergies, *stock.pairs]))
         stock.bent = self._best(_unary(board, stock.pairs), _BENT, new_order=True)
-        if boxes:
+        # A vector's best reductions are near twins that the labels picked: boxes on them only overfit.
+        if boxes and len(scalars) == len(leaves):
             drawn = draw_boxes(board, leading, boxes)
             stock.boxes = self._best(board.blocks(drawn), len(drawn))
         return stock
