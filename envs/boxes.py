@@ -31,9 +31,10 @@ def draw_boxes(board: Board, sources: Sequence[Expression], rng: np.random.Gener
 
     @cache
     def side(number: int, above: bool, cut: float) -> Expression:
-        if above and is_flag(sources[number]):
-            return sources[number]
-        return apply(GREATER if above else LESS, sources[number], cut)
+        source = sources[number]
+        if is_flag(source):  # only a number may be compared
+            return source if above else apply(LESS, apply(MULTIPLY, 1, source), cut)
+        return apply(GREATER if above else LESS, source, cut)
 
     boxes = []
     for box, (indices, sides) in enumerate(zip(drawn.tolist(), drawn_above.tolist(), strict=True)):

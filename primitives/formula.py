@@ -14,8 +14,8 @@ from compose.primitives.kinds import Parameter, Setting
 from compose.primitives.probe import quietly
 from compose.primitives.spec import Primitive
 
-MAX_CHARACTERS = 20_000
-MAX_NESTING = 100
+MAX_CHARACTERS = 50_000
+MAX_NESTING = 140  # so that a printed sum of 100 terms reads back
 
 # Python's order of binding. Comparisons are always bracketed, so they count as atoms.
 _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(5)

@@ -1,5 +1,7 @@
 """With room for many terms, a formula also weighs boxes such as (a > 3)*(b < 7)."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,6 +45,12 @@ def test_its_frontier_still_offers_short_programs(unlimited):
 def test_its_exports_agree(unlimited, target, tmp_path):
     assert unlimited.program_.size > 500
     assert_agrees(target, [(unlimited.model_, patchy(30, 3)[0])], tmp_path)
+
+
+def test_its_printed_formula_can_be_refitted(unlimited):
+    refitted = deepcopy(unlimited).refit(str(unlimited.program_), *patchy(2000, 4))
+    assert len(unlimited.program_.terms) == 100
+    assert refitted.program_.expressions == unlimited.program_.expressions
 
 
 def test_a_law_stays_short():

@@ -67,7 +67,9 @@ def test_formula_file_and_trace_agree_with_prediction(seed, rule, max_nodes):
         assert (printed[finite] == predicted[finite]).all()
         assert np.isfinite(clf.predict_proba(rows)).all()
         np.testing.assert_allclose(clf.predict_proba(rows)[:, 1], expit(predicted), atol=1e-12)
-        assert (Model.from_json(clf.model_.to_json()).decision_function(rows) == predicted).all()
+        opened = Model.from_json(clf.model_.to_json())
+        assert (opened.decision_function(rows) == predicted).all()
+        assert opened.programs == clf.model_.programs
         trace = clf.trace(rows)
         assert (trace["log-odds"] == predicted).all()
         assert trace["marks"][~finite & np.isfinite(predicted)].str.contains("undefined").all()
