@@ -77,7 +77,7 @@ def auc_against_size(fits: pd.DataFrame, path: Path) -> None:
     for point in points[points.nodes.isna()].sort_values("score", ascending=False).itertuples():
         label = f"{point.family} (no formula)"
         axes.axhline(point.score, color=STYLES[point.family][0], ls="--", lw=1, label=label)
-    axes.set_xticks([10, 25, 50, 100, 200][: 5 if points.nodes.max() > 100 else 4])
+    axes.set_xticks([tick for tick in (10, 25, 50, 100, 250, 1000) if tick <= 2 * points.nodes.max()])
     axes.set(ylabel="Mean test AUC", title="Real tables: accuracy against size")
     _save(figure, path)
 
