@@ -15,7 +15,7 @@ from compose.agents.networks import MaskedDQN, MaskedDQNPolicy, SlotDQNPolicy, S
 from compose.agents.policies import NetworkPolicy, PolicyAgent
 from compose.agents.saved import Method, shipped
 from compose.envs.game import Game
-from compose.envs.gym_env import GameEnv, SlotEnv
+from compose.envs.gym.game_env import GameEnv, SlotEnv
 from compose.envs.view import EPISODE_MOVES
 from compose.primitives.kinds import Array
 

@@ -14,7 +14,7 @@ import numpy as np
 from compose.agents.episodes import DISCOUNT, Allowance, Trained, game_env
 from compose.agents.policies import CellPolicy
 from compose.envs.game import Game
-from compose.envs.gym_env import GameEnv, SlotEnv
+from compose.envs.gym.game_env import GameEnv, SlotEnv
 from compose.envs.view import EPISODE_MOVES, MOVE_FEATURES, STATE_FEATURES
 from compose.primitives.kinds import Array
 

@@ -21,7 +21,7 @@ from compose.agents.policies import greedy_values, random_values
 from compose.agents.saved import shipped
 from compose.envs.planted import Task, planted_task
 from compose.envs.tasks import table_game
-from compose.search import Settings
+from compose.fit.search import Settings
 from compose.training.evaluation import fit_with, play_alone
 
 Rows = Iterator[dict[str, Any]]

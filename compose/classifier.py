@@ -12,13 +12,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
+from compose.fit.settings import Settings
 from compose.model import Frontier, Model
 from compose.primitives.errors import ComposeError
-from compose.primitives.infer import Vectors, as_frame
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library, Source
 from compose.primitives.program import Program
-from compose.settings import Settings
+from compose.primitives.schema import Vectors, as_frame
 
 if TYPE_CHECKING:
     from compose.agents.base import Agent
@@ -80,7 +80,7 @@ class ComposeClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for a program. Sample weights are relative: scaling them all changes nothing."""
-        from compose import search
+        from compose.fit import search
 
         if y is None:
             raise ComposeError("ComposeClassifier requires y to be passed, but the target y is None.")
@@ -97,7 +97,7 @@ class ComposeClassifier(ClassifierMixin, BaseEstimator):
 
         `offset` is log-odds that are known beforehand; the program then gives only the correction to them.
         """
-        from compose import search
+        from compose.fit import search
 
         return self._adopt(
             *search.fit_soft(self._training_frame(X), probability, weight, self._settings(), offset)
@@ -197,7 +197,7 @@ class ComposeClassifier(ClassifierMixin, BaseEstimator):
 
     def refit(self, formula: str, X: Any, y: Any) -> Self:
         """Adopt the terms of an edited formula, and fit their weights."""
-        from compose import search
+        from compose.fit import search
 
         frame = self._frame(X)
         self.model_ = search.refit(self.model_, formula, frame, y)

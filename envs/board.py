@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from compose.envs.blocks import Block, Group
-from compose.envs.extend import Extender
-from compose.envs.families import Bank, Family
-from compose.envs.objectives import OBJECTIVES, Objective
 from compose.envs.problem import Problem
 from compose.envs.rules import Rules
+from compose.envs.scoring.blocks import Block, Group
+from compose.envs.scoring.extend import Extender
+from compose.envs.scoring.families import Bank, Family
+from compose.envs.scoring.objectives import OBJECTIVES, Objective
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Expression, evaluate
 from compose.primitives.kinds import Array, Kind

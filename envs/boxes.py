@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from compose.envs.board import Board
-from compose.envs.objectives import assess
+from compose.envs.scoring.objectives import assess
 from compose.primitives.expression import Expression, apply, is_flag
 from compose.primitives.kinds import Array
 from compose.primitives.operators import GREATER, LESS, MULTIPLY

@@ -9,13 +9,13 @@ from math import inf
 
 import numpy as np
 
-from compose.envs.blocks import Block, Group, keep_blocks_on_the_heap
 from compose.envs.board import Board
-from compose.envs.extend import Extender
-from compose.envs.finalists import judge, threshold
 from compose.envs.moves import Move, Moves, survey
-from compose.envs.objectives import LogLoss, Objective, assess
 from compose.envs.pool import Entry, Pool
+from compose.envs.scoring.blocks import Block, Group, keep_blocks_on_the_heap
+from compose.envs.scoring.extend import Extender
+from compose.envs.scoring.finalists import judge, threshold
+from compose.envs.scoring.objectives import LogLoss, Objective, assess
 from compose.envs.stock import Stock, draw_bank, stock_up
 from compose.primitives.expression import Apply, Expression, nodes
 from compose.primitives.probe import quietly

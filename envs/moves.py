@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from compose.envs import kernel
-from compose.envs.blocks import Block, Group
-from compose.envs.kernel import VIEWS
-from compose.envs.objectives import Objective, assess
+from compose.envs.scoring import kernel
+from compose.envs.scoring.blocks import Block, Group
+from compose.envs.scoring.kernel import VIEWS
+from compose.envs.scoring.objectives import Objective, assess
 from compose.primitives.expression import Expression
 from compose.primitives.formula import to_text
 from compose.primitives.kinds import Array

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from compose.envs.infer import infer_schema
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Expression, evaluate_all
-from compose.primitives.infer import Vectors, as_frame, infer_schema
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library
-from compose.primitives.schema import Schema
+from compose.primitives.schema import Schema, Vectors, as_frame
 
 _PLENTY = 2048  # rows of a rare class; more are not worth distorting a sample for
 

@@ -10,14 +10,14 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from compose.envs.blocks import BLOCK_VALUES, Block, Group, stacked_call
 from compose.envs.board import Board
 from compose.envs.boxes import draw_boxes
-from compose.envs.extend import Extender, Takers
-from compose.envs.families import Bank, Family
-from compose.envs.finalists import threshold
 from compose.envs.moves import survey
-from compose.envs.objectives import Objective
+from compose.envs.scoring.blocks import BLOCK_VALUES, Block, Group, stacked_call
+from compose.envs.scoring.extend import Extender, Takers
+from compose.envs.scoring.families import Bank, Family
+from compose.envs.scoring.finalists import threshold
+from compose.envs.scoring.objectives import Objective
 from compose.primitives.expression import Apply, Const, Expression, Input, Level, apply, is_flag, nodes
 from compose.primitives.kinds import Kind
 from compose.primitives.operators import GREATER, LESS, SUBTRACT

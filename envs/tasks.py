@@ -10,9 +10,9 @@ from compose.envs.board import Board
 from compose.envs.game import Game
 from compose.envs.problem import Problem
 from compose.envs.rules import Rules
-from compose.primitives.infer import Vectors
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library, Source
+from compose.primitives.schema import Vectors
 
 XOR_MOVES = 6
 

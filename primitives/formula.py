@@ -188,3 +188,9 @@ class _Reader:
             return self.number(math.fsum([primitive.function(*values)]))
         except (ArithmeticError, TypeError, AttributeError, IndexError):
             self.refuse(f"{label} is undefined for the constants that it is given")
+
+
+def shorten(value: float, slack: float) -> float:
+    """The number with the fewest digits within `slack` of `value`."""
+    rounded = (float(f"{value:.{digits}g}") for digits in range(1, 18))
+    return next((number for number in rounded if abs(number - value) <= slack), float(value)) + 0.0

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from compose.primitives.errors import ComposeError
 from compose.primitives.formula import format_constant
 from compose.primitives.kinds import Array
 from compose.primitives.program import Inputs
+
+Vectors = Mapping[str, str | Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -211,3 +213,15 @@ def read_categories(column: pd.Series, levels: Iterable[str]) -> Array:
     return np.array([*(spelling.setdefault(_category_key(text), text) for text in texts), ""], dtype=object)[
         codes
     ]
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """A DataFrame with text names. Columns that have only positions are called x0, x1, ..."""
+    frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, copy=False)
+    if all(isinstance(name, str) for name in frame.columns.tolist()):
+        return frame
+    return frame.set_axis([text_name(name) for name in frame.columns], axis=1)
+
+
+def text_name(name: Any) -> str:
+    return f"x{name}" if isinstance(name, int | np.integer) else str(name)

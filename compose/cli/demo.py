@@ -82,8 +82,8 @@ def _fit_biopsies() -> None:
 
     from compose.cli.study import Study
     from compose.cli.summary import say_fit
-    from compose.metrics import CutoffRule
-    from compose.search import Settings
+    from compose.fit.metrics import CutoffRule
+    from compose.fit.search import Settings
 
     biopsies = load_breast_cancer(as_frame=True)
     table = biopsies.data.assign(diagnosis=biopsies.target_names[biopsies.target])

@@ -168,9 +168,9 @@ def _read(
 def _refit(model: "Model", formula: str, table: Path, target: str | None) -> "Model":
     from dataclasses import replace
 
+    from compose.fit.search import refit
     from compose.primitives.formula import parse
     from compose.primitives.program import Program, Term
-    from compose.search import refit
     from compose.tables.labels import class_positions
 
     # The new formula, not the old one, decides which columns the table must have.

@@ -64,9 +64,9 @@ def fit(
 
     from compose.cli.study import Study
     from compose.cli.summary import say_fit
-    from compose.metrics import CutoffRule
+    from compose.fit.metrics import CutoffRule
+    from compose.fit.search import Settings
     from compose.primitives.library import BUILT_IN
-    from compose.search import Settings
     from compose.tables.read import read_table
 
     rule = CutoffRule(cutoff, sensitivity, miss_cost, false_alarm_cost)

@@ -29,7 +29,7 @@ def predict(
     """Add a probability, a prediction and any caution to each row of a table."""
     check_output(output, "table", [model_file, table, *(primitives or ())])
 
-    from compose.metrics import decide
+    from compose.fit.metrics import decide
     from compose.model import Model
     from compose.tables.for_model import read_for_model
     from compose.tables.write import check_format, write_table
@@ -74,8 +74,8 @@ def score(
     as_json: shared.Json = False,
 ) -> None:
     """Score a saved model on a labelled table."""
-    from compose import metrics
     from compose.cli.summary import describe_labels, say_score
+    from compose.fit import metrics
     from compose.model import Model
     from compose.tables.for_model import read_for_model
     from compose.tables.labels import class_positions, labelled_rows

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compose import metrics, search
 from compose.cli.options import note, progress
 from compose.cli.summary import describe_labels, describe_programs
-from compose.evaluation import Folds, HeldOut, cross_validate, stopped_by_hand
+from compose.fit import metrics, search
+from compose.fit.evaluation import Folds, HeldOut, cross_validate, stopped_by_hand
 from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array

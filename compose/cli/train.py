@@ -75,7 +75,7 @@ def train(
 
 def _table(path: Path, target: str, ignore: list[str], vector: list[str] | None) -> dict[str, Any]:
     from compose.cli.study import Study
-    from compose.primitives.infer import vector_columns
+    from compose.envs.infer import vector_columns
     from compose.tables.read import read_table
     from compose.tables.screen import screen
 

@@ -13,14 +13,14 @@ from scipy.special import ndtri
 from compose.dig.equations import Amount, Array, logit
 from compose.dig.state import State
 from compose.dig.wording import some
+from compose.envs.infer import infer_schema
 from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import evaluate, input_names
 from compose.primitives.formula import parse
-from compose.primitives.infer import Vectors, infer_schema
 from compose.primitives.library import Library
 from compose.primitives.probe import quietly
-from compose.primitives.schema import plain, read_categories, read_numbers
+from compose.primitives.schema import Vectors, plain, read_categories, read_numbers
 from compose.tables.read import find_column
 from compose.tables.spelling import GAPS
 

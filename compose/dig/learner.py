@@ -78,7 +78,7 @@ def _named(name: str) -> Any:
 def _search(
     layout: Mapping[str, Any], library: Library, features: pd.DataFrame, lesson: Lesson, seed: int
 ) -> Opinion:
-    from compose.search import Settings, fit_soft
+    from compose.fit.search import Settings, fit_soft
 
     # The columns were screened on the whole site. Naming them keeps a small sample from screening them again.
     grouped = {name for group in layout["vectors"].values() for name in group}

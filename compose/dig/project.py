@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
     from compose.dig.grades import Assessment
     from compose.model import Model
-    from compose.primitives.infer import Vectors
     from compose.primitives.library import Source
+    from compose.primitives.schema import Vectors
 
 Ids = Iterable[Any] | str
 
@@ -89,8 +89,8 @@ class DigProject:
         """
         from compose.dig import changes, survey
         from compose.dig.grades import Assessment
-        from compose.primitives.infer import as_frame
         from compose.primitives.library import Library
+        from compose.primitives.schema import as_frame
 
         if not isinstance(random_state, Integral) or random_state < 0:
             raise ComposeError(f"A site's random_state is a whole number, 0 or more, not {random_state!r}.")
@@ -230,7 +230,7 @@ class DigProject:
     def add(self, frame: pd.DataFrame, *, resurvey: bool = False, **signature: Unpack[Signature]) -> None:
         """Add anomalies, with the first table's columns. Known ids need `resurvey=True`."""
         from compose.dig import changes, survey
-        from compose.primitives.infer import as_frame
+        from compose.primitives.schema import as_frame
 
         frame, start = as_frame(frame), self.state
         computed = any("column" not in item for item in start.layout["assessments"])

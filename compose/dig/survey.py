@@ -11,11 +11,11 @@ import pandas as pd
 from compose.dig import grades
 from compose.dig.equations import Array
 from compose.dig.grades import Assessment
+from compose.envs.infer import infer_schema, vector_columns
 from compose.primitives.errors import ComposeError
 from compose.primitives.formula import format_constant
-from compose.primitives.infer import Vectors, infer_schema, vector_columns
 from compose.primitives.library import Library
-from compose.primitives.schema import match_name, plain, read_categories, read_numbers
+from compose.primitives.schema import Vectors, match_name, plain, read_categories, read_numbers
 from compose.tables.read import find_column
 from compose.tables.screen import screen
 from compose.tables.spelling import GAPS

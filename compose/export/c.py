@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterable
 
 from compose.export.plan import Plan, plain_classes, summary, visible
+from compose.export.tracing.steps import ARITHMETIC, Step, ordered
 from compose.export.writer import OPERATORS, Assignment, Language, assignments, link
 from compose.model import Model
-from compose.primitives.steps import ARITHMETIC, Step, ordered
 
 _FILE = """\
 /* A classifier exported by Compose, in C99. Link with -lm. Do not compile with -ffast-math, which

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compose.primitives.derived import above, both, either, equal, exp, floor, log, negated, size
-from compose.primitives.steps import (
+from compose.export.tracing.derived import above, both, either, equal, exp, floor, log, negated, size
+from compose.export.tracing.steps import (
     FALSE,
     LOGIC,
     MEANINGS,

@@ -13,11 +13,11 @@ from openpyxl.utils import get_column_letter
 
 from compose.export.errors_only import for_spreadsheet
 from compose.export.plan import Match, Plan, column_roles, plain_classes, probabilities, summary
+from compose.export.tracing.steps import Step, node, ordered, total
 from compose.export.writer import OPERATORS, Language, Text, Writer
 from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.primitives.schema import match_name, read_categories, read_days, read_numbers
-from compose.primitives.steps import Step, node, ordered, total
 
 MAX_NESTING, MAX_COLUMNS, MAX_LITERAL = 64, 16_384, 255  # Excel's own limits
 MAX_CHARACTERS = 6000  # Excel takes 8,192, but only 16,384 bytes once parsed, at up to 2.7 a character

@@ -3,12 +3,12 @@
 import re
 
 from compose.export.plan import AVERAGE_RULE, visible
+from compose.export.tracing.steps import Step, node
+from compose.export.tracing.trace import trace
 from compose.model import Model
 from compose.primitives.expression import Apply, Const, Expression, Input, fold, nodes
 from compose.primitives.formula import format_constant
 from compose.primitives.kinds import Setting
-from compose.primitives.steps import Step, node
-from compose.primitives.tracing import trace
 
 _SUM, _SIGN, _PRODUCT, _POWER, _ATOM = range(5)
 _LINE = 135  # characters of source, which set to about the width of a page

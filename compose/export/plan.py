@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from compose.export.tracing.derived import exp, larger, negated, size, smaller
+from compose.export.tracing.steps import FALSE, Step, lift, node, number, step, total
+from compose.export.tracing.trace import Value, trace
 from compose.model import UNDEFINED_RULE, Model
-from compose.primitives.derived import exp, larger, negated, size, smaller
 from compose.primitives.expression import Apply, Const, Expression, Input, fold
 from compose.primitives.naming import NamedTerm
 from compose.primitives.program import Program
 from compose.primitives.schema import Field, plain, read_categories
-from compose.primitives.steps import FALSE, Step, lift, node, number, step, total
-from compose.primitives.tracing import Value, trace
 
 AVERAGE_RULE = "A term that is undefined for a row adds its training average."
 

@@ -3,9 +3,9 @@
 import math
 
 from compose.export.plan import Plan, plain_classes, summary
+from compose.export.tracing.steps import MEANINGS, Step
 from compose.export.writer import OPERATORS, Assignment, Language, assignments, link
 from compose.model import Model
-from compose.primitives.steps import MEANINGS, Step
 
 _MODULE = '''\
 """A classifier exported by Compose. It needs only NumPy.

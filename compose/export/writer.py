@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from compose.export.plan import Plan, probabilities, visible
-from compose.primitives.steps import Step, node, ordered
+from compose.export.tracing.steps import Step, node, ordered
 
 _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(5)
 _BINDING = {"add": _SUM, "subtract": _SUM, "multiply": _PRODUCT, "divide": _PRODUCT, "negative": _SIGN}

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compose import metrics
+from compose.fit import metrics
 from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply, Expression, Level, evaluate, input_names, nodes
 from compose.primitives.formula import to_text
-from compose.primitives.infer import as_frame
 from compose.primitives.kinds import Array
 from compose.primitives.probe import quietly
 from compose.primitives.program import Inputs, Program
-from compose.primitives.schema import match_name
+from compose.primitives.schema import as_frame, match_name
 from compose.primitives.spec import Primitive
 from compose.tables.labels import class_positions
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from compose import metrics
+from compose.fit import metrics
 from compose.primitives.expression import nodes
 from compose.primitives.formula import to_text
 from compose.primitives.kinds import Array

@@ -3,7 +3,7 @@
 import numpy as np
 from markupsafe import Markup
 
-from compose.metrics import Estimate
+from compose.fit.metrics import Estimate
 from compose.model import Frontier
 from compose.primitives.kinds import Array
 from compose.primitives.program import Program

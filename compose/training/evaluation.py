@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from compose import search
 from compose.agents.policies import Values, greedy_values, play_episodes, random_values
 from compose.agents.saved import SavedAgent
 from compose.envs.game import Game
 from compose.envs.planted import Task
-from compose.metrics import auc
+from compose.fit import search
+from compose.fit.metrics import auc
 from compose.primitives.kinds import Array
 from compose.training.plan import Plan
 

@@ -14,13 +14,13 @@ import pandas as pd
 from compose.agents.saved import Method
 from compose.envs.board import Board
 from compose.envs.game import Game
+from compose.envs.gym.task_env import Table, task_source
 from compose.envs.planted import Task
 from compose.envs.problem import Problem
 from compose.envs.rules import Rules
-from compose.envs.task_env import Table, task_source
 from compose.primitives.errors import ComposeError
-from compose.primitives.infer import Vectors, as_frame
 from compose.primitives.library import Library, Source
+from compose.primitives.schema import Vectors, as_frame
 
 DEFAULT_STEPS = {"q": 65_536, "dqn": 65_536, "ppo": 65_536, "guide": 163_840}
 _STAGE_STEPS = {"q": 4096, "dqn": 4096, "ppo": 4096, "guide": 8192}

@@ -12,13 +12,13 @@ from compose.agents.base import make_agent
 from compose.agents.policies import NetworkPolicy, Values, greedy_values, play_episodes, random_values
 from compose.agents.saved import SavedAgent
 from compose.agents.tabular import CellTable, q_learn
-from compose.clock import Clock
 from compose.envs.board import Board
 from compose.envs.game import Game
-from compose.envs.task_env import TasksEnv
+from compose.envs.gym.task_env import TasksEnv
+from compose.fit.clock import Clock
+from compose.fit.rounds import explore
+from compose.fit.settings import Settings
 from compose.primitives.kinds import Array
-from compose.rounds import explore
-from compose.settings import Settings
 from compose.training.plan import Plan
 
 Arrays = dict[str, Array]

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from compose import Column, Scalar, primitive
 from compose.agents.mcts import MCTS
-from compose.envs.constants import constant_places
-from compose.envs.finalists import judge, pruned
 from compose.envs.game import Game, History
 from compose.envs.moves import KEEP, STOP, Move
+from compose.envs.scoring.constants import constant_places
+from compose.envs.scoring.finalists import judge, pruned
 from compose.envs.tasks import table_game
 from compose.primitives.expression import Apply, Const, input_names, nodes
 from compose.primitives.formula import parse, to_text

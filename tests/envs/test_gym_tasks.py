@@ -8,8 +8,8 @@ from scipy.stats import spearmanr
 
 from benchmarks.tasks import PLANTED
 from compose import ComposeError
+from compose.envs.gym.task_env import TableTasks
 from compose.envs.planted import draw_rule, fingerprint, fingerprint_of, planted_task
-from compose.envs.task_env import TableTasks
 from compose.primitives.expression import evaluate, input_names
 
 

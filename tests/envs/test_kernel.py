@@ -8,11 +8,11 @@ from scipy.special import xlogy
 from scipy.stats import rankdata
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from compose.envs import kernel
-from compose.envs.kernel import CUT, LOG, RANK, SIGN, VALUE, VIEWS
-from compose.envs.logistic import fit_logistic
-from compose.envs.objectives import LogLoss
+from compose.envs.likelihoods.logistic import fit_logistic
 from compose.envs.problem import Problem
+from compose.envs.scoring import kernel
+from compose.envs.scoring.kernel import CUT, LOG, RANK, SIGN, VALUE, VIEWS
+from compose.envs.scoring.objectives import LogLoss
 from compose.primitives.schema import Schema
 
 seeds = st.integers(0, 10_000)

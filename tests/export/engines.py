@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 from openpyxl import Workbook, load_workbook
 
+from compose.envs.infer import infer_schema
 from compose.export import export
 from compose.model import Frontier, FrontierPoint, Model
 from compose.primitives.formula import parse
-from compose.primitives.infer import infer_schema
 from compose.primitives.library import Library
 from compose.primitives.program import Program, Term
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from scipy import special
 
 from compose import ComposeError, Scalar, Vector, primitive
-from compose.primitives.derived import ELEMENTWISE, REDUCTIONS, in_order
+from compose.export.tracing.derived import ELEMENTWISE, REDUCTIONS, in_order
+from compose.export.tracing.steps import compute, node, total
+from compose.export.tracing.trace import trace
 from compose.primitives.probe import quietly
-from compose.primitives.steps import compute, node, total
-from compose.primitives.tracing import trace
 
 EDGES = np.array([0, 1, -1, 2, -2, 0.5, 1.5, 2.5, -2.5, 0.1, 7, 1e-9, 300, -300, np.nan])
 

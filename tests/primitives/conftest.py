@@ -6,9 +6,9 @@ import pytest
 from hypothesis import strategies as st
 
 from compose import Choices, Library, Range, Scalar, primitive
+from compose.envs.infer import infer_schema
 from compose.model import Frontier, FrontierPoint, Model
 from compose.primitives.formula import parse
-from compose.primitives.infer import infer_schema
 from compose.primitives.program import Program, Term
 
 

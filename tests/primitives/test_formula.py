@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks.tasks import formula_size
 from compose import ComposeError
-from compose.envs.constants import constant_places
+from compose.envs.scoring.constants import constant_places
 from compose.primitives.expression import evaluate, evaluate_all, with_constants
 from compose.primitives.formula import MAX_CHARACTERS, MAX_NESTING, parse, to_text
 from compose.primitives.probe import quietly

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from compose import ComposeError, Library
 from compose.model import Model
-from compose.model_file import MAX_BYTES, VERSION
+from compose.model.file import MAX_BYTES, VERSION
 
 EXAMPLE = Path(__file__).with_name("model_version_1.json")
 

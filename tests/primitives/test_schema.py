@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compose import Column, ComposeError
-from compose.primitives.formula import parse, to_text
-from compose.primitives.infer import MAX_COLUMNS, as_frame, infer_schema, shorten
+from compose.envs.infer import MAX_COLUMNS, infer_schema
+from compose.primitives.formula import parse, shorten, to_text
+from compose.primitives.schema import as_frame
 
 
 def inputs_of(training, new=None, **facts):

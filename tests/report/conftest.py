@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from compose.envs.infer import infer_schema
 from compose.model import Frontier, FrontierPoint, Model
 from compose.primitives.formula import parse
-from compose.primitives.infer import infer_schema
 from compose.primitives.library import Library
 from compose.primitives.program import Program, Term
 

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest, norm
 from sklearn import metrics as reference
 
-from compose import ComposeError, metrics
-from compose.evaluation import Folds
+from compose import ComposeError
+from compose.fit import metrics
+from compose.fit.evaluation import Folds
 
 
 def both(probability):

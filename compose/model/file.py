@@ -1,0 +1,198 @@
+"""The saved model: versioned JSON that holds formulas as text, and no code."""
+
+import codecs
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+import pydantic
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from compose.model.frontier import Frontier, FrontierPoint
+from compose.primitives.errors import ComposeError
+from compose.primitives.expression import Apply, Const, Expression, evaluate, input_names, nodes
+from compose.primitives.formula import parse, to_text
+from compose.primitives.kinds import Array
+from compose.primitives.library import BUILT_IN, Library
+from compose.primitives.probe import quietly
+from compose.primitives.program import Program, Term
+from compose.primitives.schema import Field, Schema
+
+if TYPE_CHECKING:
+    from compose.model.model import Model
+
+VERSION = 1
+MAX_BYTES = 50_000_000
+MAX_FORMULA_CHARACTERS = 1_000_000  # over all distinct terms
+_PROBE_ROWS = 512
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class _Program(_Strict):
+    intercept: float
+    terms: list[tuple[float, str, float]]  # weight, formula, average
+
+
+class _Header(BaseModel):
+    format: Literal["compose-model"]
+    version: Annotated[int, pydantic.Field(ge=1)]
+
+
+class _File(_Header, _Strict):
+    target: str
+    classes: Annotated[list[bool] | list[int] | list[float] | list[str], pydantic.Field(min_length=2)]
+    cutoff: Annotated[float, pydantic.Field(ge=0, le=1)]
+    programs: list[_Program]
+    frontiers: list[Annotated[list[tuple[float, _Program]], pydantic.Field(min_length=1)]]  # loss, program
+    inputs: list[Field]
+    libraries: list[str]  # built in
+    primitives: list[str]  # the user's own
+    behaviour: dict[str, tuple[float, float]]  # see _behaviour
+    facts: dict[str, Any]
+
+
+def dump(model: "Model") -> str:
+    def stored(program: Program) -> _Program:
+        terms = [(term.weight, to_text(term.expression), term.average) for term in program.terms]
+        return _Program(intercept=program.intercept, terms=terms)
+
+    calls = _calls(model.programs, model.frontiers)
+    origins = model.library.origins
+    labels = model.classes.tolist()
+    return _File(
+        format="compose-model",
+        version=VERSION,
+        target=model.target,
+        classes=labels if all(isinstance(label, int | float) for label in labels) else list(map(str, labels)),
+        cutoff=model.cutoff,
+        programs=list(map(stored, model.programs)),
+        frontiers=[
+            [(point.loss, stored(point.program)) for point in frontier] for frontier in model.frontiers
+        ],
+        inputs=list(model.schema.fields),
+        libraries=list(dict.fromkeys(origins.values())),
+        primitives=sorted({call.primitive.name for call in calls} - set(origins)),
+        behaviour=_behaviour(calls, model.schema),
+        facts=dict(model.facts),
+    ).model_dump_json(indent=1)
+
+
+def restore(text: str | bytes, own: Library, origin: str) -> tuple[Any, ...]:
+    """The fields of the `Model` that the text holds."""
+    file = _validate(text, origin)
+    if missing := [name for name in file.primitives if name not in own]:
+        raise ComposeError(
+            f"{origin} uses your own primitive(s) {', '.join(missing)}. A model holds no code, so "
+            "give them again, with --primitives FILE.py or primitives=[...]."
+        )
+    library = Library([file.libraries, own])
+    schema = Schema(tuple(file.inputs))
+    parsed = _parse_terms(file, library, schema, origin)
+
+    def program(stored: _Program) -> Program:
+        return Program(
+            stored.intercept, tuple(Term(weight, parsed[f], mean) for weight, f, mean in stored.terms)
+        )
+
+    frontiers = [
+        Frontier(tuple(FrontierPoint(program(p), loss) for loss, p in points)) for points in file.frontiers
+    ]
+    classes = np.array(file.classes, dtype=object if isinstance(file.classes[0], str) else None)
+    programs = tuple(map(program, file.programs))
+    calls = _calls(programs, frontiers)
+    for call, (formula, (scale, pattern)) in zip(calls, _behaviour(calls, schema).items(), strict=True):
+        saved_scale, saved_pattern = file.behaviour.get(formula, (scale, pattern))
+        if not (np.isclose(scale, saved_scale, rtol=1e-6, atol=0) and abs(pattern - saved_pattern) < 1e-5):
+            raise ComposeError(
+                f"Primitive {call.primitive.name!r} no longer gives the results that it gave when {origin} "
+                "was saved. Restore its earlier definition, or fit the model again."
+            )
+    return classes, programs, tuple(frontiers), schema, library, file.target, file.cutoff, file.facts
+
+
+def _parse_terms(file: _File, library: Library, schema: Schema, origin: str) -> dict[str, Expression]:
+    programs = [*file.programs, *(program for points in file.frontiers for _, program in points)]
+    formulas = dict.fromkeys(formula for program in programs for _, formula, _ in program.terms)
+    if sum(map(len, formulas)) > MAX_FORMULA_CHARACTERS:
+        raise ComposeError(
+            f"{origin} has terms past the limit of {MAX_FORMULA_CHARACTERS:,} characters in all."
+        )
+    try:
+        parsed = {formula: parse(formula, library.primitives, schema.shapes) for formula in formulas}
+    except ComposeError as error:
+        raise ComposeError(f"{origin} is damaged, or a primitive has changed. {error}") from error
+    if any(isinstance(expression, Const) for expression in parsed.values()):
+        raise ComposeError(f"{origin} is damaged: one of its terms reads no input.")
+    return parsed
+
+
+def _validate(text: str | bytes, origin: str) -> _File:
+    if len(text) > MAX_BYTES:
+        raise ComposeError(f"{origin} is larger than the limit of {MAX_BYTES // 10**6} MB for a model.")
+    text = text.removeprefix("\ufeff") if isinstance(text, str) else text.removeprefix(codecs.BOM_UTF8)
+    try:
+        version = _Header.model_validate_json(text).version
+    except ValidationError as error:
+        raise ComposeError(f"{origin} is not a Compose model, or it was cut short.") from error
+    if version > VERSION:
+        raise ComposeError(f"{origin} has format version {version}, newer than {VERSION}. Upgrade Compose.")
+    try:
+        file = _File.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ComposeError(
+            f"{origin} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}."
+        ) from error
+    if not len(file.programs) == len(file.frontiers) == (len(file.classes) if len(file.classes) > 2 else 1):
+        raise ComposeError(f"{origin} is damaged: its programs do not match its classes.")
+    if len(set(file.classes)) < len(file.classes) or len({f.name for f in file.inputs}) < len(file.inputs):
+        raise ComposeError(f"{origin} is damaged: it lists a class or an input twice.")
+    # Anything else would be taken for the path of a file to run.
+    if unknown := set(file.libraries) - set(BUILT_IN):
+        raise ComposeError(f"{origin} needs the library {min(unknown)!r}, which this Compose does not have.")
+    return file
+
+
+def _calls(chosen: Sequence[Program], frontiers: Sequence[Frontier]) -> list[Apply]:
+    """Every call of a primitive other than plain arithmetic, inner calls first."""
+    programs = [*chosen, *(point.program for frontier in frontiers for point in frontier)]
+    found = nodes(*(expression for program in programs for expression in program.expressions))
+    return [node for node in found if isinstance(node, Apply) and not node.primitive.general]
+
+
+def _behaviour(calls: list[Apply], schema: Schema) -> dict[str, tuple[float, float]]:
+    """Two numbers that sum up each call's results on fixed, made-up rows within the training range."""
+    fields = [schema.by_name[name] for name in input_names(*calls)]
+    inputs = {field.name: _made_up(field, schema.fields.index(field)) for field in fields}
+    summaries = {}
+    seen: dict[Expression, Any] = {}
+    with quietly():
+        for call in calls:
+            values = evaluate(call, inputs, seen).ravel()
+            sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+            scale = float(np.sort(sizes)[3 * len(sizes) // 4]) if len(sizes) else 1.0
+            squashed = np.where(np.isfinite(values), np.arctan(values / scale), 2.0)
+            summaries[to_text(call)] = (scale, float(squashed @ (1 + _scatter(len(values), 0))))
+    return summaries
+
+
+def _scatter(count: int, seed: int) -> Array:
+    """Numbers in [0, 1) from integer arithmetic alone, so they never change with NumPy's generators."""
+    index = np.arange(count, dtype=np.int64) + 7919 * (seed + 1)
+    return (index % 65521) ** 3 * 31 % 1_000_003 / 1_000_003
+
+
+def _made_up(field: Field, seed: int) -> Array:
+    draws = _scatter(_PROBE_ROWS * len(field.columns), seed).reshape(_PROBE_ROWS, -1)
+    if field.role == "category":
+        levels = np.array([*field.levels, ""], dtype=object)
+        return levels[(draws[:, 0] * len(levels)).astype(int)]
+    if field.role == "gap":
+        return np.round(draws[:, 0])
+    # Half the rows lie on each side of the median, most of them near it, as in skewed data.
+    ends = np.where(draws < 0.5, field.low, field.high)
+    values = field.fill + (ends - field.fill) * (2 * draws - 1) ** 2
+    return values if field.role == "vector" else values[:, 0]

@@ -1,0 +1,169 @@
+"""Learn a schema from a training table."""
+
+import fnmatch
+import keyword
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compose.primitives.columns import Column
+from compose.primitives.errors import ComposeError
+from compose.primitives.formula import shorten
+from compose.primitives.kinds import Array
+from compose.primitives.schema import (
+    Field,
+    Schema,
+    Vectors,
+    match_name,
+    read_categories,
+    read_days,
+    read_gaps,
+    read_numbers,
+    read_vector,
+    text_name,
+)
+from compose.primitives.units import parse_unit
+
+MAX_COLUMNS = 20_000
+_FEWEST_GAPS = 5  # rarer gaps say too little to be an input of their own
+_MEDIAN_ROWS = 20_000
+
+
+def vector_columns(names: Sequence[str], vectors: Vectors | None) -> dict[str, tuple[str, ...]]:
+    """Each vector's columns: a glob's in the table's order, a list's in its own."""
+    groups, exact = {}, set(names)
+    for vector, wanted in _by_name(vectors, "vectors={'curve': 'gate_*'}").items():
+        if isinstance(wanted, str):
+            found = [name for name in names if fnmatch.fnmatchcase(name.casefold(), wanted.casefold())]
+        elif isinstance(wanted, Iterable):
+            found = [name if name in exact else match_name(name, names) for name in map(text_name, wanted)]
+        else:
+            raise ComposeError(f"Vector {vector!r} takes a glob or a list of columns, not {wanted!r}.")
+        if len(found) < 2:
+            raise ComposeError(
+                f"Vector {vector!r} needs two or more columns, but {wanted!r} matches {len(found)}."
+            )
+        groups[vector] = tuple(found)
+    return groups
+
+
+def infer_schema(
+    frame: pd.DataFrame,
+    vectors: Vectors | None = None,
+    columns: Mapping[str, Column | Mapping[str, Any]] | None = None,
+    reserved: Collection[str] = (),
+) -> Schema:
+    """One field for each vector and remaining column. `reserved` names belong to primitives."""
+    names = frame.columns.tolist()
+    if len(names) > MAX_COLUMNS:
+        raise ComposeError(f"The table has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
+    if not frame.columns.is_unique:
+        match_name(frame.columns[frame.columns.duplicated()][0], names)
+    groups = vector_columns(names, vectors)
+    grouped = {column for members in groups.values() for column in members}
+    singles = [name for name in names if name not in grouped]
+    facts = {
+        match_name(name, [*groups, *(name for name in names if name not in groups)]): _facts(name, fact)
+        for name, fact in _by_name(columns, "columns={'age': Column(unit='year')}").items()
+    }
+    for vector, members in groups.items():
+        if inside := facts.keys() & set(members) - {vector}:
+            raise ComposeError(
+                f"Column {min(inside)!r} is part of the vector {vector!r}. Describe that instead."
+            )
+        if vector in facts and (facts[vector].category or facts[vector].direction):
+            raise ComposeError(f"Vector {vector!r} cannot hold categories or have a direction; columns can.")
+    taken = {*reserved, *keyword.kwlist}
+    # A name that is valid as it stands keeps it, whatever the order of the columns.
+    order = sorted([*groups, *singles], key=lambda name: not name.isidentifier())
+    if len(set(order)) < len(order):
+        raise ComposeError(f"Vector {min(set(groups) & set(singles))!r} has the name of a column. Rename it.")
+    identifiers = {name: _identifier(name, taken) for name in order}
+
+    fields = []
+    for name, members in groups.items():
+        values = list(np.ascontiguousarray(read_vector(frame, members).T))
+        fields.append(_numeric(identifiers[name], members, "vector", values, facts.get(name, Column())))
+    for name in singles:
+        column, fact = frame[name], facts.get(name, Column())
+        dated = column.dtype.kind == "M"
+        numbers = None if fact.category else read_days(column) if dated else _numbers_if_any(column)
+        if numbers is None:
+            if fact.unit or fact.direction:
+                raise ComposeError(
+                    f"Column {name!r} holds categories, so it cannot have a unit or a direction."
+                )
+            levels = tuple(sorted(pd.unique(read_categories(column, ()))))
+            fields.append(Field(identifiers[name], (name,), "category", levels=levels))
+        else:
+            fields.append(
+                _numeric(identifiers[name], (name,), "date" if dated else "number", [numbers], fact)
+            )
+        gaps = read_gaps(column).sum() if numbers is None else len(numbers) - np.isfinite(numbers).sum()
+        if _FEWEST_GAPS <= gaps < len(frame):
+            fields.append(Field(_identifier(f"{name}_missing", taken), (name,), "gap"))
+    return Schema(tuple(fields))
+
+
+def _by_name(statements: Any, example: str) -> dict[str, Any]:
+    if not isinstance(statements, Mapping | None):
+        raise ComposeError(f"Give a mapping by name, as in {example}, not {statements!r}.")
+    return {text_name(name): statement for name, statement in (statements or {}).items()}
+
+
+def _facts(name: str, fact: Column | Mapping[str, Any]) -> Column:
+    try:
+        column = fact if isinstance(fact, Column) else Column(**fact)
+    except TypeError as error:
+        raise ComposeError(
+            f"Describe column {name!r} with Column(unit=, direction=, category=, type=)."
+        ) from error
+    if column.unit is not None:
+        parse_unit(column.unit)
+    return column
+
+
+def _numbers_if_any(column: pd.Series) -> Array | None:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return None
+    try:
+        return read_numbers(column)
+    except (ComposeError, TypeError):
+        return None
+
+
+def _numeric(name: str, columns: tuple[str, ...], role: Any, values: list[Array], fact: Column) -> Field:
+    fill, low, high = zip(*map(_summary, values), strict=True)
+    direction = {None: 0, "rising": 1, "falling": -1}[fact.direction]
+    return Field(
+        name, columns, role, fill, low, high, unit=fact.unit, tag=fact.type and fact.tag, direction=direction
+    )
+
+
+def _summary(values: Array) -> tuple[float, float, float]:
+    """The median, short enough to print, and the range."""
+    finite = np.isfinite(values)
+    known = values if finite.all() else values[finite]
+    if not len(known):
+        return 0.0, 0.0, 0.0
+    low, high = float(known.min()), float(known.max())
+    sample = np.sort(known[:: len(known) // _MEDIAN_ROWS + 1])
+    quartiles = sample[[len(sample) // 4, len(sample) // 2, 3 * len(sample) // 4]].tolist()
+    return shorten(quartiles[1], 0.01 * (quartiles[2] - quartiles[0])), low, high
+
+
+def _identifier(name: str, taken: set[str]) -> str:
+    """A free Python name that resembles the column's."""
+    text = unicodedata.normalize("NFKC", name)
+    if not text.isidentifier() or text.startswith("__"):
+        text = "".join(letter if f"x{letter}".isidentifier() else "_" for letter in text)
+        text = unicodedata.normalize("NFKC", re.sub("_+", "_", text).strip("_"))
+        text = text if text.isidentifier() else f"x{text}"
+    while text in taken:
+        text += "_"
+    taken.add(text)
+    return text

@@ -1,0 +1,1 @@
+"""How labels follow from scores."""

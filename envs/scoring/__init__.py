@@ -1,0 +1,1 @@
+"""Score many candidates at once, and a few of them exactly."""
