@@ -5,6 +5,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,19 @@ from compose.primitives.columns import Column
 from compose.primitives.errors import ComposeError
 from compose.primitives.formula import shorten
 from compose.primitives.kinds import Array
-from compose.primitives.schema import (
-    Field,
-    Schema,
-    Vectors,
-    match_name,
+from compose.primitives.schema import Field, Role, Schema, Vectors, match_name, text_name
+from compose.primitives.units import parse_unit
+from compose.primitives.values import (
     read_categories,
     read_days,
+    read_durations,
     read_gaps,
     read_numbers,
+    read_ranks,
     read_vector,
-    text_name,
+    stray_cell,
+    time_role,
 )
-from compose.primitives.units import parse_unit
 
 MAX_COLUMNS = 20_000
 _FEWEST_GAPS = 5  # rarer gaps say too little to be an input of their own
@@ -75,7 +76,7 @@ def infer_schema(
             raise ComposeError(
                 f"Column {min(inside)!r} is part of the vector {vector!r}. Describe that instead."
             )
-        if vector in facts and (facts[vector].category or facts[vector].direction):
+        if vector in facts and (facts[vector].category or facts[vector].order or facts[vector].direction):
             raise ComposeError(f"Vector {vector!r} cannot hold categories or have a direction; columns can.")
     taken = {*reserved, *keyword.kwlist}
     # A name that is valid as it stands keeps it, whatever the order of the columns.
@@ -89,21 +90,8 @@ def infer_schema(
         values = list(np.ascontiguousarray(read_vector(frame, members).T))
         fields.append(_numeric(identifiers[name], members, "vector", values, facts.get(name, Column())))
     for name in singles:
-        column, fact = frame[name], facts.get(name, Column())
-        dated = column.dtype.kind == "M"
-        numbers = None if fact.category else read_days(column) if dated else _numbers_if_any(column)
-        if numbers is None:
-            if fact.unit or fact.direction:
-                raise ComposeError(
-                    f"Column {name!r} holds categories, so it cannot have a unit or a direction."
-                )
-            levels = tuple(sorted(pd.unique(read_categories(column, ()))))
-            fields.append(Field(identifiers[name], (name,), "category", levels=levels))
-        else:
-            fields.append(
-                _numeric(identifiers[name], (name,), "date" if dated else "number", [numbers], fact)
-            )
-        gaps = read_gaps(column).sum() if numbers is None else len(numbers) - np.isfinite(numbers).sum()
+        field, gaps = _single(identifiers[name], frame[name], facts.get(name, Column()))
+        fields.append(field)
         if _FEWEST_GAPS <= gaps < len(frame):
             fields.append(Field(_identifier(f"{name}_missing", taken), (name,), "gap"))
     return Schema(tuple(fields))
@@ -120,23 +108,64 @@ def _facts(name: str, fact: Column | Mapping[str, Any]) -> Column:
         column = fact if isinstance(fact, Column) else Column(**fact)
     except TypeError as error:
         raise ComposeError(
-            f"Describe column {name!r} with Column(unit=, direction=, category=, type=)."
+            f"Describe column {name!r} with Column(unit=, direction=, category=, order=, type=)."
         ) from error
     if column.unit is not None:
         parse_unit(column.unit)
     return column
 
 
-def _numbers_if_any(column: pd.Series) -> Array | None:
+def _single(name: str, column: pd.Series, fact: Column) -> tuple[Field, int]:
+    """The field of one column, and the number of its gaps."""
+    columns, order = (column.name,), fact.order
+    if order is None and not fact.category and getattr(column.dtype, "ordered", False):
+        order = column.cat.categories
+    if order is not None:
+        return _ordered(name, column, pd.Series(order), fact), read_gaps(column).sum()
+    if not fact.category and (amounts := _amounts(column)):
+        role, values = amounts
+        if fact.unit and role != "number" and parse_unit(fact.unit) != parse_unit("day"):
+            raise ComposeError(f"Column {column.name!r} counts in days, so its unit cannot be {fact.unit!r}.")
+        return _numeric(name, columns, role, [values], fact), len(values) - np.isfinite(values).sum()
+    if fact.unit or fact.direction:
+        raise ComposeError(
+            f"Column {column.name!r} holds categories, so it cannot have a unit or a direction. "
+            "If they have an order, state it with --levels or Column(order=[...])."
+        )
+    texts = read_categories(column, ())
+    levels = tuple(sorted(pd.unique(texts)))
+    return Field(name, columns, "category", levels=levels, as_typed=_is_text(column)), (texts == "").sum()
+
+
+def _ordered(name: str, column: pd.Series, order: pd.Series, fact: Column) -> Field:
+    levels = tuple(read_categories(order, ()))
+    if "" in levels or len(set(levels)) < len(levels):
+        raise ComposeError(f"The order of column {column.name!r} lists an empty level, or one level twice.")
+    texts = read_categories(column, levels)
+    ranks = read_ranks(texts, levels)
+    if (stray := np.isnan(ranks) & (texts != "")).any():
+        raise stray_cell(column, stray, f"one of {', '.join(map(repr, levels))}")
+    field = _numeric(name, (column.name,), "number", [ranks], fact)
+    return replace(field, role="ordered", levels=levels, as_typed=_is_text(column))
+
+
+def _is_text(column: pd.Series) -> bool:
+    cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return bool(pd.api.types.infer_dtype(cells) == "string")
+
+
+def _amounts(column: pd.Series) -> tuple[Role, Array] | None:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return None
+    if role := time_role(column):
+        return role, (read_days if role == "date" else read_durations)(column)
     try:
-        return read_numbers(column)
+        return "number", read_numbers(column)
     except (ComposeError, TypeError):
         return None
 
 
-def _numeric(name: str, columns: tuple[str, ...], role: Any, values: list[Array], fact: Column) -> Field:
+def _numeric(name: str, columns: tuple[str, ...], role: Role, values: list[Array], fact: Column) -> Field:
     fill, low, high = zip(*map(_summary, values), strict=True)
     direction = {None: 0, "rising": 1, "falling": -1}[fact.direction]
     return Field(

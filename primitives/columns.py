@@ -1,5 +1,6 @@
 """What an expert can state about a column."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -17,16 +18,22 @@ class Column:
         direction: "rising" if the positive class only grows likelier with this column; or "falling".
         category: The values are codes, not amounts.
         type: The expert's own type, such as `Annotated[Vector, Tag("Curve")]`, or its name.
+        order: The column's categories from lowest to highest. They count as 0, 1, 2, ...
     """
 
     unit: str | None = None
     direction: Literal["rising", "falling"] | None = None
     category: bool = False
     type: Any = None
+    order: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
         if self.direction not in (None, "rising", "falling"):
             raise ComposeError(f"A column's direction is 'rising' or 'falling', not {self.direction!r}.")
+        if self.order is not None:
+            if isinstance(self.order, str | set) or not hasattr(self.order, "__len__") or len(self.order) < 2:
+                raise ComposeError(f"A column's order is a list of two or more levels, not {self.order!r}.")
+            object.__setattr__(self, "order", tuple(self.order))
         if self.type is not None and self.tag is None:
             raise ComposeError(
                 "A column's type is a name, or a type such as Annotated[Vector, Tag('Curve')]."

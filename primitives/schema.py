@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +14,21 @@ from compose.primitives.errors import ComposeError
 from compose.primitives.formula import format_constant
 from compose.primitives.kinds import Array
 from compose.primitives.program import Inputs
+from compose.primitives.values import (
+    plain,
+    read_categories,
+    read_days,
+    read_durations,
+    read_gaps,
+    read_numbers,
+    read_ranks,
+    read_vector,
+    spells_number,
+)
 
 Vectors = Mapping[str, str | Sequence[str]]
+# "ordered" is a category's place among the levels, and "gap" is 1 where the column is empty.
+Role = Literal["number", "date", "duration", "vector", "category", "ordered", "gap"]
 
 
 @dataclass(frozen=True)
@@ -25,20 +37,22 @@ class Field:
 
     name: str
     columns: tuple[str, ...]
-    role: Literal["number", "date", "vector", "category", "gap"]  # "gap" is 1 where the column is empty
+    role: Role
     fill: tuple[float, ...] = ()  # what a gap counts as
     low: tuple[float, ...] = ()  # the training range
     high: tuple[float, ...] = ()
-    levels: tuple[str, ...] = ()  # the categories seen in training; a gap is ""
+    levels: tuple[str, ...] = ()  # the categories seen in training; a gap is "". Or all of them, in order
     unit: str | None = None
     tag: str | None = None
     direction: int = 0
+    as_typed: bool = False  # the levels were text in training, so 01067 is not 1067
 
     def __post_init__(self) -> None:
         numeric = self.role not in ("category", "gap")
         width = len(self.columns) if self.role == "vector" else 1
         sizes = {len(self.fill), len(self.low), len(self.high)}
         shaped = 0 < width == len(self.columns) and sizes == {width * numeric}
+        shaped &= self.role != "ordered" or len(set(self.levels)) == len(self.levels) > 0
         if not (self.name.isidentifier() and shaped):
             raise ComposeError(f"Input {self.name!r} is not described consistently.")
 
@@ -46,15 +60,27 @@ class Field:
     def shape(self) -> str:
         return self.role if self.role in ("vector", "category") else "scalar"
 
+    @cached_property
+    def by_value(self) -> bool:
+        """Whether the levels are numbers, which match in any spelling."""
+        known = [level for level in self.levels if level]
+        return bool(known) and not self.as_typed and all(map(spells_number, known))
+
+    def categories(self, frame: pd.DataFrame) -> Array:
+        return read_categories(frame[self.columns[0]], self.levels, self.by_value)
+
     def raw(self, frame: pd.DataFrame) -> Array:
         """The values before gaps are filled."""
         if self.role == "category":
-            return read_categories(frame[self.columns[0]], self.levels)
+            return self.categories(frame)
+        if self.role == "ordered":
+            return read_ranks(self.categories(frame), self.levels)
         if self.role == "gap":
             return read_gaps(frame[self.columns[0]])
         if self.role == "vector":
             return read_vector(frame, self.columns)
-        return (read_days if self.role == "date" else read_numbers)(frame[self.columns[0]])
+        read = {"number": read_numbers, "date": read_days, "duration": read_durations}[self.role]
+        return read(frame[self.columns[0]])
 
     def read(self, frame: pd.DataFrame) -> Array:
         values = self.raw(frame)
@@ -74,6 +100,10 @@ class Field:
             ]
         rules = [f'the column "{first}"'] if first != self.name else []
         rules += ["days since 1970-01-01"] if self.role == "date" else []
+        rules += ["a length of time, in days"] if self.role == "duration" else []
+        if self.role == "ordered":
+            ranks = ", ".join(f"{level!r} is {rank}" for rank, level in enumerate(self.levels))
+            return [*rules, ranks, f"a gap or any other value counts as {format_constant(self.fill[0])}"]
         rules += [f"in {self.unit}"] if self.unit else []
         rules += [f"a gap counts as {format_constant(value)}" for value in self.fill]
         return rules
@@ -109,14 +139,11 @@ class Schema:
         found = []
         for field in self.fields:
             label = field.name if field.role == "vector" else field.columns[0]
-            if field.role == "category":
-                found.append(
-                    (
-                        f"unseen category in {label}",
-                        ~pd.Series(field.raw(frame)).isin(field.levels).to_numpy(),
-                    )
-                )
-            elif field.role != "gap":
+            if field.levels:
+                known = (*field.levels, "") if field.role == "ordered" else field.levels
+                unseen = ~pd.Series(field.categories(frame)).isin(known).to_numpy()
+                found.append((f"unseen category in {label}", unseen))
+            if field.fill:
                 values = field.raw(frame).reshape(len(frame), len(field.columns))
                 outside = ((values < field.low) | (values > field.high)).any(axis=1)
                 found.append((f"{label} outside the training range", outside))
@@ -133,11 +160,6 @@ class Schema:
         )
 
 
-def plain(text: str) -> str:
-    """A name or category without the differences that people do not mean."""
-    return " ".join(text.split()).casefold()
-
-
 def match_name(wanted: str, names: Iterable[str]) -> str:
     """The one name that is `wanted`, but for letter case and spaces."""
     names = list(names)
@@ -150,69 +172,6 @@ def match_name(wanted: str, names: Iterable[str]) -> str:
         shown = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
         raise ComposeError(f"There is no column {wanted!r}. The table has {shown}.")
     return matches[0]
-
-
-def read_gaps(column: pd.Series) -> Array:
-    if column.dtype.kind == "f":
-        return (~np.isfinite(read_numbers(column))).astype(np.float64)
-    return (read_categories(column, ()) == "").astype(np.float64)
-
-
-def read_numbers(column: pd.Series) -> Array:
-    if column.dtype.kind not in "fiub":
-        present = read_gaps(column) == 0
-        numbers = pd.to_numeric(column.astype(object).where(present), errors="coerce")
-        if (stray := numbers.isna().to_numpy() & present).any() or numbers.dtype.kind == "c":
-            row = int(stray.argmax())
-            raise ComposeError(
-                f"Column {column.name!r} must hold numbers, but row {column.index[row]} has "
-                f"{column.iloc[row]!r}. Correct it, or leave it empty."
-            )
-        column = numbers
-    return (
-        column.to_numpy(dtype=np.float64)
-        if isinstance(column.dtype, np.dtype)
-        else column.to_numpy(float, na_value=np.nan)
-    )
-
-
-def read_vector(frame: pd.DataFrame, columns: Iterable[str]) -> Array:
-    """(rows, width), with each row contiguous."""
-    part = frame[list(columns)]
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(part.dtypes)):
-        return np.ascontiguousarray(part.to_numpy(np.float64))
-    return np.column_stack([read_numbers(column) for _, column in part.items()])
-
-
-def read_days(column: pd.Series) -> Array:
-    try:
-        moments = pd.to_datetime(
-            column if column.dtype.kind == "M" else column.astype("string"), utc=True, format="ISO8601"
-        )
-    except ValueError as error:
-        raise ComposeError(f"Column {column.name!r} must hold dates such as 2024-01-31.") from error
-    return ((moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(np.float64)
-
-
-def _category_key(text: str) -> str:
-    """Letter case is a slip, except among doubled letters: the genotypes AA, Aa and aa are three."""
-    key = plain(text)
-    return " ".join(text.split()) if re.fullmatch(r"(([a-z])[/|]?\2 ?)+", key) else key
-
-
-def read_categories(column: pd.Series, levels: Iterable[str]) -> Array:
-    """Each value as text, in the spelling of `levels`, or else of the column's first use. A gap is ""."""
-    try:
-        codes, values = pd.factorize(column)
-    except TypeError:  # cells that hold lists or dicts
-        codes, values = pd.factorize(column.astype(str))
-    spelling = {_category_key(level): level for level in levels}
-    texts = [
-        format_constant(float(v)) if isinstance(v, float | np.floating) else str(v).strip() for v in values
-    ]
-    return np.array([*(spelling.setdefault(_category_key(text), text) for text in texts), ""], dtype=object)[
-        codes
-    ]
 
 
 def as_frame(table: Any) -> pd.DataFrame:

@@ -16,6 +16,7 @@ app = typer.Typer()
 
 
 @app.command()
+@shared.reads_tables
 def predict(
     model_file: shared.ModelFile,
     table: shared.TableFile,
@@ -25,6 +26,8 @@ def predict(
     ] = None,
     primitives: shared.Primitives = None,
     as_json: shared.Json = False,
+    *,
+    reading: shared.Reading,
 ) -> None:
     """Add a probability, a prediction and any caution to each row of a table."""
     check_output(output, "table", [model_file, table, *(primitives or ())])
@@ -36,7 +39,7 @@ def predict(
 
     check_format(output or "-")
     model = Model.load(model_file, primitives or ())
-    frame, inputs = read_for_model(table, model)
+    frame, inputs = read_for_model(table, model, **reading)
     probability, marks = model.predict_proba(inputs), model.marks(inputs)
     binary = len(model.classes) == 2
     names = ["probability"] if binary else [f"probability_{name}" for name in model.classes]
@@ -64,6 +67,7 @@ def predict(
 
 
 @app.command()
+@shared.reads_tables
 def score(
     model_file: shared.ModelFile,
     table: shared.TableFile,
@@ -72,6 +76,8 @@ def score(
     ] = None,
     primitives: shared.Primitives = None,
     as_json: shared.Json = False,
+    *,
+    reading: shared.Reading,
 ) -> None:
     """Score a saved model on a labelled table."""
     from compose.cli.summary import describe_labels, say_score
@@ -82,7 +88,7 @@ def score(
     from compose.tables.read import find_column
 
     model = Model.load(model_file, primitives or ())
-    frame, inputs = read_for_model(table, model, target or model.target)
+    frame, inputs = read_for_model(table, model, target or model.target, **reading)
     target = find_column(frame, target or model.target)
     frame, unlabelled = labelled_rows(frame, target)
     inputs = inputs.loc[frame.index]

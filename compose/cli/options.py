@@ -1,5 +1,7 @@
 """Options and output helpers that several commands share. Use an option as `seed: Seed = 0`."""
 
+import functools
+import inspect
 import json
 import re
 import sys
@@ -11,8 +13,9 @@ from typing import Annotated, Any
 import typer
 
 from compose.primitives.errors import ComposeError
+from compose.tables.reading import Reading as Reading
 
-_SEARCH, _COLUMNS, _KNOWLEDGE = "Search", "Columns", "What you know"
+_SEARCH, _COLUMNS, _KNOWLEDGE, _FILE = "Search", "Columns", "What you know", "Reading the table"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -70,6 +73,10 @@ Vectors = Annotated[
     list[str] | None,
     _repeated("--vector", "NAME=GLOB", _COLUMNS, "Join columns into one Vector: curve='gate_*'."),
 ]
+Levels = Annotated[
+    list[str] | None,
+    _repeated("--levels", "COLUMN=A,B,C", _COLUMNS, "Categories that have an order, from lowest to highest."),
+]
 Hint = Annotated[list[str] | None, _repeated("--hint", "FORMULA", _KNOWLEDGE, "A term worth trying.")]
 Require = Annotated[
     list[str] | None, _repeated("--require", "FORMULA", _KNOWLEDGE, "A term that must be in the formula.")
@@ -84,6 +91,59 @@ Rising = Annotated[
 Falling = Annotated[
     list[str] | None, _repeated("--falling", "COLUMN", _KNOWLEDGE, "More of it never raises the probability.")
 ]
+
+
+def _about_the_file(flag: str, help: str, **settings: Any) -> Any:
+    return typer.Option(flag, help=help, rich_help_panel=_FILE, **settings)
+
+
+def _reading(
+    *,
+    sheet: Annotated[str | None, _about_the_file("--sheet", "A workbook's sheet.", metavar="NAME")] = None,
+    encoding: Annotated[
+        str | None, _about_the_file("--encoding", "A code page such as cp1251.", metavar="NAME")
+    ] = None,
+    decimal: Annotated[
+        str | None, _about_the_file("--decimal", "The decimal mark: . or ,", metavar="MARK")
+    ] = None,
+    gap: Annotated[
+        list[str] | None, _repeated("--gap", "VALUE", _FILE, "A value that means no value, such as -999.")
+    ] = None,
+    header: Annotated[
+        bool | None, _about_the_file("--header/--no-header", "Whether the first row holds the names.")
+    ] = None,
+) -> Reading:
+    return Reading(sheet=sheet, encoding=encoding, decimal=decimal, gaps=gap or (), header=header, note=note)
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options on how a file is read. They arrive in its argument `reading`."""
+    shared = inspect.signature(_reading).parameters
+    own = [
+        slot
+        for name, slot in inspect.signature(command, eval_str=True).parameters.items()
+        if name != "reading"
+    ]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        reading = _reading(**{name: given.pop(name) for name in shared})
+        command(**given, reading=reading)
+
+    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    run.__annotations__ = {slot.name: slot.annotation for slot in (*own, *shared.values())}
+    return run
+
+
+def orders(values: Iterable[str] | None) -> dict[str, list[str]]:
+    """Each column's levels, from `--levels`. A level may hold an equals sign, as in >=65."""
+    found = {}
+    for item in values or ():
+        name, _, levels = item.partition("=")
+        if not name.strip() or "," not in levels:
+            raise ComposeError(f"--levels takes COLUMN=LOWEST,...,HIGHEST, not {item!r}.")
+        found[name.strip()] = [level.strip() for level in levels.split(",")]
+    return found
 
 
 def pairs(values: Iterable[str] | None, flag: str) -> dict[str, str]:

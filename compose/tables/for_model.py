@@ -1,6 +1,7 @@
 """Read a new table the way that a model's training table was read."""
 
 from collections.abc import Iterable
+from typing import Unpack
 
 import pandas as pd
 
@@ -9,11 +10,12 @@ from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.tables.dates import read_dates
 from compose.tables.read import find_names, read_table
+from compose.tables.reading import Reading
 from compose.tables.spelling import GAPS, NUMBER
 
 
 def read_for_model(
-    path: StrPath, model: Model, target: str | None = None
+    path: StrPath, model: Model, target: str | None = None, **reading: Unpack[Reading]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The whole table, and the columns that the model uses, under the model's names for them."""
     used = model.columns_used
@@ -21,7 +23,7 @@ def read_for_model(
     words = {field.columns[0] for field in model.schema.fields if _has_words(field.levels)}.intersection(used)
     labels = [target] if target else []
     worded_labels = labels if _has_words(map(str, model.classes)) else []
-    table = read_table(path, text=[*words, *worded_labels], needed=[*used, *labels])
+    table = read_table(path, text=[*words, *worded_labels], needed=[*used, *labels], **reading)
     dates = {field.columns[0] for field in model.schema.fields if field.role == "date"}
     try:
         spellings = find_names(table.columns.tolist(), used)

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from compose.files import StrPath
 from compose.primitives.errors import ComposeError
 from compose.tables import grid
 from compose.tables.cells import Numbers, as_lossless, as_typed, as_words
+from compose.tables.reading import Reading
 from compose.tables.spelling import fold
 
 MAX_BYTES = 2**31
@@ -28,7 +30,13 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?")
 
 
 def read_table(
-    path: StrPath, *, text: Iterable[str] = (), needed: Iterable[str] | None = None
+    path: StrPath,
+    *,
+    target: str | None = None,
+    categories: Iterable[str] = (),
+    text: Iterable[str] = (),
+    needed: Iterable[str] | None = None,
+    **reading: Unpack[Reading],
 ) -> pd.DataFrame:
     """Read a table as people save it. "-" is standard input. The index is each row's number in the file.
 
@@ -40,7 +48,7 @@ def read_table(
         if not len(numbers):
             raise ComposeError("it has a header but no rows.")
         _refuse_totals(table, numbers)
-        as_text = set(map(_key, text))
+        as_text = set(map(_key, [*text, *categories]))
         wanted = set(map(_key, table if needed is None else needed)) - as_text
         typed = _typed(table, [name for name in table if _key(name) in wanted], numbers, form)
         for name, cells in table.items():
@@ -54,6 +62,11 @@ def read_table(
     frame = pa.table({name: typed[name] for name in table}).to_pandas(date_as_object=False)
     frame.index = pd.Index(numbers, name="row")
     return frame
+
+
+def sheet_names(path: StrPath) -> list[str | None]:
+    """What to pass as `sheet` to read every table in the file."""
+    return [None]
 
 
 def find_column(frame: pd.DataFrame, name: str) -> str:
