@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from compose.envs.infer import infer_schema
+from compose.envs.likelihoods import Binary, Fit, Likelihood, Multinomial
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Expression, evaluate_all
 from compose.primitives.kinds import Array
@@ -21,13 +23,14 @@ _PLENTY = 2048  # rows of a rare class; more are not worth distorting a sample f
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Each array has one float64 entry a row."""
+    """The labels' arrays are float64, with the rows along their last axis. `Likelihood` describes them."""
 
     schema: Schema
     inputs: Mapping[str, Array]
-    target: Array  # the probability of the positive class: 0 or 1 for plain labels
-    weight: Array  # how many rows of evidence each row counts for
-    offset: Array  # log-odds that are known beforehand
+    target: Array
+    weight: Array
+    offset: Array
+    family: type[Likelihood] = Binary
 
     @staticmethod
     def from_table(
@@ -47,31 +50,49 @@ class Problem:
 
     @property
     def rows(self) -> int:
-        return len(self.target)
+        return len(self.weight)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return self.family(self.target, self.weight, self.offset)
+
+    @cached_property
+    def null(self) -> Fit:
+        """The fit with no term."""
+        return self.likelihood.fit(np.empty((0, self.rows)), 0.0)
 
     def exact(self, expressions: Sequence[Expression]) -> Array:
         """float64 (expressions, rows), for deciding."""
         return evaluate_all(expressions, self.inputs, self.rows)
 
     def with_target(self, target: Array, weight: Array | None = None) -> Problem:
-        return Problem(
-            self.schema, self.inputs, target, self.weight if weight is None else weight, self.offset
-        )
+        return replace(self, target=target, weight=self.weight if weight is None else weight)
+
+    def take(self, rows: Array) -> Problem:
+        inputs = {name: values[rows] for name, values in self.inputs.items()}
+        target, weight, offset = (part.take(rows, -1) for part in (self.target, self.weight, self.offset))
+        return Problem(self.schema, inputs, target, weight, offset, self.family)
 
     def sample(self, rows: int, rng: np.random.Generator) -> Problem:
         """At most `rows` rows that stand for all. A rare class is drawn more often, so that it survives.
 
-        The offset takes up the change in odds, as in a case-control study, so log-odds keep their meaning.
+        The offset takes up the change in odds, as in a case-control study, so scores keep their meaning.
+        No offset can do that for ordered classes, which stay in proportion.
         """
         if self.rows <= rows:
             return self
-        plain = bool(((self.target == 0) | (self.target == 1)).all())
-        positive = self.target == 1 if plain else np.zeros(self.rows, bool)
-        rare, common = sorted((np.flatnonzero(positive), np.flatnonzero(~positive)), key=len)
-        count = min(max(round(rows * len(rare) / self.rows), min(rows // 4, _PLENTY)), len(rare))
-        parts = rng.choice(rare, count, replace=False), rng.choice(common, rows - count, replace=False)
-        chosen = np.sort(np.concatenate(parts))
-        shift = np.log(count / len(rare) * len(common) / (rows - count)) if count else 0.0
-        offset = self.offset[chosen] + (shift if count and positive[rare[0]] else -shift)
-        inputs = {name: values[chosen] for name, values in self.inputs.items()}
-        return Problem(self.schema, inputs, self.target[chosen], self.weight[chosen], offset)
+        shares = self.likelihood.shares
+        if not ((shares == 0) | (shares == 1)).all():
+            return self.take(np.sort(rng.choice(self.rows, rows, replace=False)))
+        sizes = shares.sum(axis=1).astype(int)
+        least = min(rows // (2 * len(sizes)), _PLENTY) if self.family in (Binary, Multinomial) else 1
+        counts = np.minimum(sizes, least)
+        wanted = np.maximum(sizes * (rows / self.rows) - counts, 0)
+        counts += np.diff(np.round(wanted.cumsum() * (rows - counts.sum()) / wanted.sum()), prepend=0).astype(
+            int
+        )
+        parts = [rng.choice(np.flatnonzero(s), n, replace=False) for s, n in zip(shares, counts, strict=True)]
+        sample = self.take(np.sort(np.concatenate(parts)))
+        rates = np.log(np.maximum(counts, 1) / np.maximum(sizes, 1))
+        shifts = {Binary: rates[1] - rates[0], Multinomial: rates[:, None]}
+        return replace(sample, offset=sample.offset + shifts.get(self.family, 0.0))
