@@ -7,12 +7,19 @@ import numpy as np
 
 from compose.primitives.kinds import Array
 
-Link: TypeAlias = Literal["logit", "softmax", "ordinal", "one_against_rest"]
+Link: TypeAlias = Literal["logit", "softmax", "ordinal"]
 
 
 def logit(scores: Array) -> Array:
-    """Two classes, from the log-odds of the last."""
-    both = np.concatenate([scores, -scores])
+    """Two classes, from the log-odds of the last. Or each of more against the rest, over their sum."""
+    if len(scores) > 1:  # only version-1 models
+        return softmax(-np.logaddexp(0, -scores.clip(-1e300, None)))
+    return both_sides(scores[0])
+
+
+def both_sides(log_odds: Array) -> Array:
+    """The probabilities against and for, stacked. Each keeps its digits when it is near 0."""
+    both = np.stack([log_odds, -log_odds])
     with np.errstate(over="ignore"):
         np.exp(both, out=both)
     both += 1
@@ -29,20 +36,14 @@ def softmax(scores: Array) -> Array:
 def ordinal(scores: Array) -> Array:
     """Ordered classes, from the log-odds of lying above each class but the last (McCullagh, 1980)."""
     scores = scores.clip(-1e300, 1e300)
-    below, above = logit(scores).reshape(2, *scores.shape)
+    below, above = both_sides(scores)
     # The difference of two probabilities, in a form that keeps its digits when both are near 1.
     between = above[:-1] * below[1:] * -np.expm1(scores[1:] - scores[:-1])
     return np.concatenate([below[:1], between, above[-1:]])
-
-
-def one_against_rest(scores: Array) -> Array:
-    """Each class's own probability against the rest, over their sum. Only version-1 models use it."""
-    return softmax(-np.logaddexp(0, -scores.clip(-1e300, None)))
 
 
 LINKS: dict[Link, Callable[[Array], Array]] = {
     "logit": logit,
     "softmax": softmax,
     "ordinal": ordinal,
-    "one_against_rest": one_against_rest,
 }

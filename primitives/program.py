@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 _CHUNK = 16_384  # rows at a time, so that intermediate values stay in the cache
 TERM_OVERHEAD = 3  # the nodes of "+ weight*"
+Z_95 = 1.96
+
+Verdict: TypeAlias = Literal["supported", "tentative"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,7 @@ class Term:
     weight: float
     expression: Expression
     average: float = 0.0  # the term's mean share in training: what it adds where it is undefined
+    verdict: Verdict | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{format_constant(self.weight)}*{to_factor(self.expression)}"
@@ -36,9 +40,34 @@ class Term:
 
 
 @dataclass(frozen=True, slots=True)
+class Uncertainty:
+    """How far a program may lie from the truth."""
+
+    # The lines of the Cholesky factor of a covariance: that of the errors in each logit at the terms'
+    # averages, and then in each weight as a share of itself. So it is free of the columns' units.
+    factor: tuple[tuple[float, ...], ...]
+    omitted: float  # the deviation, in log-odds, of what the terms cannot express
+    shrunk: bool  # whether the weights lie noticeably nearer 0 than maximum likelihood would put them
+
+    @property
+    def matrix(self) -> Array:
+        return np.array([line + (0.0,) * (len(self.factor) - len(line)) for line in self.factor])
+
+
+@dataclass(frozen=True, slots=True)
 class Program:
     intercept: float
     terms: tuple[Term, ...] = ()
+    cuts: tuple[float, ...] = ()  # between ordered classes: rising, and the first is 0
+    uncertainty: Uncertainty | None = field(default=None, compare=False)
+
+    def intervals(self) -> Array | None:
+        """(terms, 2): the 95% limits of each weight, which allow for the search. None if they are unknown."""
+        if self.uncertainty is None:
+            return None
+        weights = np.array([term.weight for term in self.terms])
+        errors = np.linalg.norm(self.uncertainty.matrix[len(self.cuts) or 1 :], axis=1) * np.abs(weights)
+        return weights[:, None] + np.outer(errors, [-Z_95, Z_95])
 
     @property
     def size(self) -> int:

@@ -2,7 +2,8 @@
 
 import codecs
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import pydantic
@@ -14,14 +15,15 @@ from compose.primitives.expression import Apply, Const, Expression, evaluate, in
 from compose.primitives.formula import parse, to_text
 from compose.primitives.kinds import Array
 from compose.primitives.library import BUILT_IN, Library
+from compose.primitives.links import Link
 from compose.primitives.probe import quietly
-from compose.primitives.program import Program, Term
+from compose.primitives.program import Program, Term, Uncertainty, Verdict
 from compose.primitives.schema import Field, Schema
 
 if TYPE_CHECKING:
     from compose.model.model import Model
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 50_000_000
 MAX_FORMULA_CHARACTERS = 1_000_000  # over all distinct terms
 _PROBE_ROWS = 512
@@ -31,9 +33,30 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
+# Whatever has a default came with version 2, and the default is what version 1 meant.
 class _Program(_Strict):
     intercept: float
     terms: list[tuple[float, str, float]]  # weight, formula, average
+    cuts: tuple[float, ...] = ()
+    verdicts: list[Verdict | None] = []
+    uncertainty: Uncertainty | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _consistent(self) -> "_Program":
+        lengths = list(range(1, 1 + (len(self.cuts) or 1) + len(self.terms)))
+        if self.uncertainty and list(map(len, self.uncertainty.factor)) != lengths:
+            raise ValueError("its uncertainty does not match its terms")
+        if len(self.verdicts) not in (0, len(self.terms)) or list(self.cuts) != sorted(self.cuts):
+            raise ValueError("its verdicts or cut points are out of order")
+        return self
+
+
+class _Point(NamedTuple):
+    loss: float
+    program: _Program
+    expected_loss: float | None = None
+    held_out_loss: float | None = None
+    held_out_auc: float | None = None
 
 
 class _Header(BaseModel):
@@ -46,18 +69,26 @@ class _File(_Header, _Strict):
     classes: Annotated[list[bool] | list[int] | list[float] | list[str], pydantic.Field(min_length=2)]
     cutoff: Annotated[float, pydantic.Field(ge=0, le=1)]
     programs: list[_Program]
-    frontiers: list[Annotated[list[tuple[float, _Program]], pydantic.Field(min_length=1)]]  # loss, program
+    frontiers: list[Annotated[list[_Point], pydantic.Field(min_length=1)]]
     inputs: list[Field]
     libraries: list[str]  # built in
     primitives: list[str]  # the user's own
     behaviour: dict[str, tuple[float, float]]  # see _behaviour
     facts: dict[str, Any]
+    link: Link = "logit"
+    complete: tuple[str, ...] = ()
 
 
 def dump(model: "Model") -> str:
     def stored(program: Program) -> _Program:
         terms = [(term.weight, to_text(term.expression), term.average) for term in program.terms]
-        return _Program(intercept=program.intercept, terms=terms)
+        return _Program(
+            intercept=program.intercept,
+            terms=terms,
+            cuts=program.cuts,
+            verdicts=[term.verdict for term in program.terms],
+            uncertainty=program.uncertainty,
+        )
 
     calls = _calls(model.programs, model.frontiers)
     origins = model.library.origins
@@ -70,17 +101,23 @@ def dump(model: "Model") -> str:
         cutoff=model.cutoff,
         programs=list(map(stored, model.programs)),
         frontiers=[
-            [(point.loss, stored(point.program)) for point in frontier] for frontier in model.frontiers
+            [
+                _Point(p.loss, stored(p.program), p.expected_loss, p.held_out_loss, p.held_out_auc)
+                for p in frontier
+            ]
+            for frontier in model.frontiers
         ],
         inputs=list(model.schema.fields),
         libraries=list(dict.fromkeys(origins.values())),
         primitives=sorted({call.primitive.name for call in calls} - set(origins)),
         behaviour=_behaviour(calls, model.schema),
         facts=dict(model.facts),
+        link=model.link,
+        complete=model.complete,
     ).model_dump_json(indent=1)
 
 
-def restore(text: str | bytes, own: Library, origin: str) -> tuple[Any, ...]:
+def restore(text: str | bytes, own: Library, origin: str) -> dict[str, Any]:
     """The fields of the `Model` that the text holds."""
     file = _validate(text, origin)
     if missing := [name for name in file.primitives if name not in own]:
@@ -93,12 +130,15 @@ def restore(text: str | bytes, own: Library, origin: str) -> tuple[Any, ...]:
     parsed = _parse_terms(file, library, schema, origin)
 
     def program(stored: _Program) -> Program:
-        return Program(
-            stored.intercept, tuple(Term(weight, parsed[f], mean) for weight, f, mean in stored.terms)
+        terms = tuple(
+            Term(weight, parsed[formula], average, verdict)
+            for (weight, formula, average), verdict in zip_longest(stored.terms, stored.verdicts)
         )
+        return Program(stored.intercept, terms, stored.cuts, stored.uncertainty)
 
     frontiers = [
-        Frontier(tuple(FrontierPoint(program(p), loss) for loss, p in points)) for points in file.frontiers
+        Frontier(tuple(FrontierPoint(program(p), loss, *scores) for loss, p, *scores in points))
+        for points in file.frontiers
     ]
     classes = np.array(file.classes, dtype=object if isinstance(file.classes[0], str) else None)
     programs = tuple(map(program, file.programs))
@@ -110,12 +150,18 @@ def restore(text: str | bytes, own: Library, origin: str) -> tuple[Any, ...]:
                 f"Primitive {call.primitive.name!r} no longer gives the results that it gave when {origin} "
                 "was saved. Restore its earlier definition, or fit the model again."
             )
-    return classes, programs, tuple(frontiers), schema, library, file.target, file.cutoff, file.facts
+    plain = {name: getattr(file, name) for name in ("target", "cutoff", "facts", "link", "complete")}
+    return dict(
+        plain, classes=classes, programs=programs, frontiers=tuple(frontiers), schema=schema, library=library
+    )
+
+
+def _programs(file: _File) -> list[_Program]:
+    return [*file.programs, *(point.program for points in file.frontiers for point in points)]
 
 
 def _parse_terms(file: _File, library: Library, schema: Schema, origin: str) -> dict[str, Expression]:
-    programs = [*file.programs, *(program for points in file.frontiers for _, program in points)]
-    formulas = dict.fromkeys(formula for program in programs for _, formula, _ in program.terms)
+    formulas = dict.fromkeys(formula for program in _programs(file) for _, formula, _ in program.terms)
     if sum(map(len, formulas)) > MAX_FORMULA_CHARACTERS:
         raise ComposeError(
             f"{origin} has terms past the limit of {MAX_FORMULA_CHARACTERS:,} characters in all."
@@ -146,7 +192,14 @@ def _validate(text: str | bytes, origin: str) -> _File:
         raise ComposeError(
             f"{origin} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}."
         ) from error
-    if not len(file.programs) == len(file.frontiers) == (len(file.classes) if len(file.classes) > 2 else 1):
+    classes = len(file.classes)
+    counts = {"logit": classes if classes > 2 else 1, "softmax": classes, "ordinal": 1}
+    if (
+        not len(file.programs) == len(file.frontiers) == counts[file.link]
+        or {len(program.cuts) for program in _programs(file)}
+        != {classes - 1 if file.link == "ordinal" else 0}
+        or (file.link == "softmax" and len(set(map(len, file.frontiers))) > 1)
+    ):
         raise ComposeError(f"{origin} is damaged: its programs do not match its classes.")
     if len(set(file.classes)) < len(file.classes) or len({f.name for f in file.inputs}) < len(file.inputs):
         raise ComposeError(f"{origin} is damaged: it lists a class or an input twice.")

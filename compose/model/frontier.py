@@ -12,6 +12,9 @@ from compose.primitives.program import Program
 class FrontierPoint:
     program: Program
     loss: float  # mean log loss on the training rows
+    expected_loss: float | None = None  # on new rows, as the fit itself estimates it
+    held_out_loss: float | None = None  # from a cross-validation of the whole search
+    held_out_auc: float | None = None
 
     @property
     def size(self) -> int:
@@ -43,5 +46,17 @@ class Frontier(Sequence[FrontierPoint]):
         return fitting[-1]
 
     def __repr__(self) -> str:
-        rows = (f"{point.size:4d}  {point.loss:.3f}  {point.program}" for point in self.points)
-        return "\n".join(["size   loss  program", *rows])
+        titles = {
+            "loss": " loss",
+            "expected_loss": "expected on new rows",
+            "held_out_loss": "held-out loss",
+            "held_out_auc": "held-out AUC",
+        }
+        known = {
+            name: title for name, title in titles.items() if all(getattr(p, name) is not None for p in self)
+        }
+        lines = [["size", *known.values(), "program"]]
+        for point in self:
+            scores = (f"{getattr(point, name):{len(title)}.3f}" for name, title in known.items())
+            lines.append([f"{point.size:4d}", *scores, str(point.program)])
+        return "\n".join(map("  ".join, lines))

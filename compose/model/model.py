@@ -14,20 +14,25 @@ import pandas as pd
 
 from compose.files import write_atomic
 from compose.model.frontier import Frontier
+from compose.model.intervals import probability_interval
+from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply, Expression, evaluate
-from compose.primitives.formula import to_text
+from compose.primitives.formula import format_constant, to_text
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library, Source
+from compose.primitives.links import LINKS, Link
 from compose.primitives.probe import quietly
 from compose.primitives.program import Inputs, Program
-from compose.primitives.schema import Schema, as_frame
+from compose.primitives.schema import Field, Schema, as_frame
 
 UNDEFINED_RULE = "A term that is undefined for a row adds its training average, and the row is marked."
+SHRUNK_RULE = "The weights are shrunk towards 0, so that they hold on new rows."
+SOFTMAX_RULE = "Each class's probability is exp(its score), over the sum of these for all classes."
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """With two classes there is one program, the log-odds of the last; with more, one for each class."""
+    """Two classes have one program, the log-odds of the last. More have one each, unless ordered."""
 
     classes: Array
     programs: tuple[Program, ...]
@@ -37,6 +42,8 @@ class Model:
     target: str = "target"
     cutoff: float = 0.5  # with two classes, the probability above which the last is predicted
     facts: Mapping[str, Any] = field(default_factory=dict)  # JSON notes that travel with the model
+    link: Link = "logit"
+    complete: tuple[str, ...] = ()  # the columns that had no gap in training
 
     @cached_property
     def used(self) -> Schema:
@@ -49,8 +56,23 @@ class Model:
 
     @property
     def outcomes(self) -> list[Any]:
-        """The class whose log-odds each program gives."""
+        """The class that each program speaks for."""
         return self.classes[-len(self.programs) :].tolist()
+
+    @property
+    def headings(self) -> list[str]:
+        """The left side of each formula."""
+        if self.link == "ordinal":
+            return [f"score({self.target})"]
+        return [f"{self._score_name}({self.target} = {outcome})" for outcome in self.outcomes]
+
+    @property
+    def _score_name(self) -> str:
+        return "log-odds" if self.link == "logit" else "score"
+
+    @property
+    def has_intervals(self) -> bool:
+        return all(program.uncertainty for program in self.programs)
 
     def inputs(self, table: Any) -> Inputs:
         """The inputs as the formula sees them, with gaps filled."""
@@ -58,39 +80,61 @@ class Model:
 
     def decision_function(self, table: Any) -> Array:
         inputs = self.inputs(table)
-        log_odds = [program.evaluate(inputs) for program in self.programs]
-        return log_odds[0] if len(log_odds) == 1 else np.column_stack(log_odds)
+        scores = [program.evaluate(inputs) for program in self.programs]
+        return scores[0] if len(scores) == 1 else np.column_stack(scores)
+
+    def _probabilities(self, inputs: Inputs) -> Array:
+        scores = np.array([program.evaluate(inputs) for program in self.programs])
+        cuts = self.programs[0].cuts
+        return LINKS[self.link](scores - np.array(cuts)[:, None] if cuts else scores)
 
     def predict_proba(self, table: Any) -> Array:
-        """(rows, classes). With more than two classes, each program's probability over their sum."""
-        log_odds = self.decision_function(table)
-        if log_odds.ndim == 1:
-            both = np.stack([log_odds, -log_odds])
-            with quietly():
-                np.exp(both, out=both)
-            both += 1
-            return np.reciprocal(both, out=both).T
-        logs = -np.logaddexp(0, -np.clip(log_odds, -1e300, None))
-        odds = np.exp(logs - logs.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        """(rows, classes)."""
+        return self._probabilities(self.inputs(table)).T
+
+    def predict_interval(self, table: Any) -> tuple[Array, Array]:
+        """The lower and upper 95% limits of `predict_proba`, which allow for the search."""
+        if not self.has_intervals:
+            raise ComposeError("This model holds no intervals. Fit it again to get them.")
+        inputs = self.inputs(table)
+        with quietly():
+            low, high = probability_interval(self.link, self.programs, inputs, self._probabilities(inputs))
+        return low.T, high.T
 
     def predict(self, table: Any) -> Array:
+        """Each row's class, or None for a row that is `blank`."""
         probability = self.predict_proba(table)
-        if len(self.classes) == 2:
-            return self.classes[(probability[:, 1] > self.cutoff).astype(np.intp)]
-        return self.classes[probability.argmax(axis=1)]
+        chosen = probability[:, 1] > self.cutoff if len(self.classes) == 2 else probability.argmax(axis=1)
+        labels, blank = self.classes[chosen.astype(np.intp)], self.blank(table)
+        return np.where(blank, np.array(None), labels) if blank.any() else labels
+
+    def blank(self, table: Any) -> Array:
+        """The rows that give the formula no input at all, if training never showed it such a row."""
+        frame, complete = as_frame(table), set(self.complete)
+        rows = np.full(len(frame), not complete.isdisjoint(self.columns_used))
+        for column in self.columns_used:
+            if not rows.any():
+                break
+            rows &= _gaps(frame, [column])
+        return rows
 
     def marks(self, table: Any) -> list[str]:
         """For each row: why its prediction needs care, or ""."""
-        frame = as_frame(table)
+        frame, complete = as_frame(table), set(self.complete)
         inputs, cautions = self.inputs(frame), self.used.cautions(frame)
+        for entry in self.used.fields:
+            if columns := [column for column in entry.columns if column in complete]:
+                text = f"{entry.name} has a gap" if entry.role == "vector" else f"{columns[0]} is blank"
+                cautions.append((text, _gaps(frame, columns)))
         for program in self.programs:
             undefined = zip(program.expressions, program.undefined(inputs).T, strict=True)
             cautions += [(f"{to_text(expression)} is undefined", rows) for expression, rows in undefined]
-        marks = np.full(len(frame), "", dtype=object)
+        marks, codes = [""], np.zeros(len(frame), np.intp)  # each distinct mark is written once
         for text, rows in dict(cautions).items():
-            marks[rows] = [f"{mark}; {text}" if mark else text for mark in marks[rows]]
-        return marks.tolist()
+            places, earlier = pd.factorize(codes[rows])
+            codes[rows] = len(marks) + places
+            marks += [f"{marks[code]}; {text}" if code else text for code in earlier.tolist()]
+        return np.array(marks, object)[codes].tolist()
 
     def trace(self, table: Any) -> pd.DataFrame:
         """For each row: every input and intermediate value, each term's share, the result and any mark."""
@@ -104,17 +148,19 @@ class Model:
                     evaluate(expression, inputs, seen)
         steps |= {to_text(node): values for node, values in seen.items() if isinstance(node, Apply)}
         steps = {name: list(values) if values.ndim == 2 else values for name, values in steps.items()}
-        probability = self.predict_proba(frame)[:, -len(self.programs) :]
+        probability = self.predict_proba(frame).T
+        probabilities = dict(zip(self.classes.tolist(), probability, strict=True))
         results: list[tuple[str, Any]] = []
-        for index, (outcome, program) in enumerate(zip(self.outcomes, self.programs, strict=True)):
+        for outcome, program in zip(self.outcomes, self.programs, strict=True):
             suffix = f" [{outcome}]" if len(self.programs) > 1 else ""
             shares = zip(program.terms, program.shares(inputs).T, strict=True)
             results.append((f"intercept{suffix}", program.intercept))
             results += [(f"share of {term}{suffix}", share) for term, share in shares]
-            results += [
-                (f"log-odds{suffix}", program.evaluate(inputs)),
-                (f"probability{suffix}", probability[:, index]),
-            ]
+            results.append((f"{self._score_name}{suffix}", program.evaluate(inputs)))
+            if self.link == "ordinal":
+                results += [(f"probability [{label}]", p) for label, p in probabilities.items()]
+            else:
+                results.append((f"probability{suffix}", probabilities[outcome]))
         named = dict([*results, ("marks", self.marks(frame))])
         steps = {f"input {name}" if name in named else name: values for name, values in steps.items()}
         return pd.DataFrame(steps | named, index=frame.index)
@@ -123,26 +169,40 @@ class Model:
         """The rules that are not arithmetic, for each input that has any."""
         return {field.name: "; ".join(field.rules()) for field in self.used.fields if field.rules()}
 
+    def notes(self) -> list[str]:
+        """The legend's sentences about the whole model."""
+        notes = [SOFTMAX_RULE] if self.link == "softmax" else []
+        notes += [
+            f"log-odds({self.target} is above {label}) = score"
+            + (f" - {format_constant(cut)}" if cut else "")
+            for label, cut in zip(self.classes.tolist(), self.programs[0].cuts, strict=False)
+        ]
+        if not any(program.terms for program in self.programs):
+            return [*notes, "Nothing was found that predicts better than chance."]
+        if any(program.uncertainty and program.uncertainty.shrunk for program in self.programs):
+            notes.append(SHRUNK_RULE)
+        return [*notes, UNDEFINED_RULE]
+
     def describe(self, width: int = 100) -> str:
         """The formula, broken between terms, with its legend."""
         lines = []
-        for outcome, program in zip(self.outcomes, self.programs, strict=True):
-            lines.append(f"log-odds({self.target} = {outcome}) =")
+        for heading, program in zip(self.headings, self.programs, strict=True):
+            lines.append(f"{heading} =")
             for piece in program.pieces():
                 if len(lines[-1]) + len(piece) >= width:
                     lines.append("   ")
                 lines[-1] += f" {piece}"
-        if not any(program.terms for program in self.programs):
-            return "\n".join([*lines, "  Nothing was found that predicts better than chance."])
         legend = self.legend()
         margin = max(map(len, legend), default=0)
-        return "\n".join(
-            [*lines, *(f"  {name:{margin}}  {rule}" for name, rule in legend.items()), f"  {UNDEFINED_RULE}"]
-        )
+        rules = [f"{name:{margin}}  {rule}" for name, rule in legend.items()]
+        return "\n  ".join(["\n".join(lines), *rules, *self.notes()])
 
     def select(self, size: int) -> Model:
         """The model that uses each frontier's longest program of at most `size` nodes."""
         programs = tuple(frontier.within(size) for frontier in self.frontiers)
+        if self.link == "softmax":  # its programs only make sense beside those they were fitted with
+            fits = ([point.program for point in points] for points in zip(*self.frontiers, strict=True))
+            programs = tuple([fit for fit in fits if max(item.size for item in fit) <= size][-1])
         return (
             self
             if programs == self.programs
@@ -162,7 +222,7 @@ class Model:
     def from_json(text: str | bytes, primitives: Source = (), origin: str = "The model") -> Model:
         from compose.model.file import restore
 
-        return Model(*restore(text, Library(primitives), origin))
+        return Model(**restore(text, Library(primitives), origin))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_atomic(Path(path), self.to_json().encode())
@@ -174,3 +234,9 @@ class Model:
 
         with open(path, "rb") as file:
             return Model.from_json(file.read(MAX_BYTES + 1), primitives, str(path))
+
+
+def _gaps(frame: pd.DataFrame, columns: Sequence[str]) -> Array:
+    """The rows with a gap in any of these columns."""
+    flags = Schema(tuple(Field(f"gap{index}", (name,), "gap") for index, name in enumerate(columns)))
+    return np.any(list(flags.read(frame).values()), axis=0)

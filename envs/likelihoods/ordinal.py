@@ -4,7 +4,7 @@ import numpy as np
 
 from compose.envs.likelihoods.base import TINY, Likelihood
 from compose.primitives.kinds import Array
-from compose.primitives.links import logit
+from compose.primitives.links import both_sides
 
 
 class Ordinal(Likelihood):
@@ -42,7 +42,7 @@ class Ordinal(Likelihood):
         slope, (hessian,) = super()._system(features, scores)
         cuts, p, by_class = self.intercepts, self.predict(scores) + TINY, self._by_class(scores)
         # Raising a logit moves probability, at this rate, from the class below its cut to the one above.
-        flow = logit(scores).reshape(2, cuts, -1).prod(axis=0)
+        flow = both_sides(scores).prod(axis=0)
         to_above, from_below = flow / p[1:], flow / p[:-1]
         slope[0, :cuts] = (self.target[1:] * to_above - self.target[:-1] * from_below) @ self.weight
         neighbours = np.diag(-(to_above[:-1] * flow[1:]) @ self.weight, 1)
