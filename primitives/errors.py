@@ -1,5 +1,9 @@
-"""The one error for a user's mistake."""
+"""The one error for a user's mistake, and the one warning."""
 
 
 class ComposeError(ValueError):
     """Bad input. The message names the culprit, the fault and the remedy."""
+
+
+class ComposeWarning(UserWarning):
+    """Something was passed over or left out, and the user should know."""

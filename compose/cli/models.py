@@ -1,7 +1,7 @@
 """`compose predict`, `compose score` and `compose primitives`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,6 +24,9 @@ def predict(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file."),
     ] = None,
+    intervals: Annotated[
+        bool, typer.Option("--intervals", help="Add the 95% limits of each probability.")
+    ] = False,
     primitives: shared.Primitives = None,
     as_json: shared.Json = False,
     *,
@@ -32,19 +35,27 @@ def predict(
     """Add a probability, a prediction and any caution to each row of a table."""
     check_output(output, "table", [model_file, table, *(primitives or ())])
 
-    from compose.fit.metrics import decide
+    import numpy as np
+
     from compose.model import Model
     from compose.tables.for_model import read_for_model
-    from compose.tables.write import check_format, write_table
+    from compose.tables.write import check_format, is_delimited, write_table
 
     check_format(output or "-")
     model = Model.load(model_file, primitives or ())
-    frame, inputs = read_for_model(table, model, **reading)
-    probability, marks = model.predict_proba(inputs), model.marks(inputs)
-    binary = len(model.classes) == 2
+    as_text = is_delimited(output or "-") and not as_json
+    frame, inputs = read_for_model(table, model, as_text=as_text, **reading)
+    marks, blank, binary = model.marks(inputs), model.blank(inputs), len(model.classes) == 2
     names = ["probability"] if binary else [f"probability_{name}" for name in model.classes]
-    added = dict(zip(names, probability.T[-len(names) :], strict=True))
-    added |= {"prediction": model.classes[decide(probability, model.cutoff)], "caution": marks}
+    estimates = {"": model.predict_proba(inputs)}
+    if intervals:
+        estimates["_low"], estimates["_high"] = model.predict_interval(inputs)
+    added: dict[str, Any] = {
+        name + end: np.where(blank, np.nan, values[:, i - len(names)])
+        for i, name in enumerate(names)
+        for end, values in estimates.items()
+    }
+    added |= {"prediction": model.predict(inputs), "caution": marks}
     prefix = ""
     while any(prefix + name in frame for name in added):
         prefix += "new_"
@@ -62,6 +73,8 @@ def predict(
         note(
             f"{marked:,} of {len(marks):,} rows are unlike the training rows: see the column {prefix}caution."
         )
+    if blank.any():
+        note(f"{blank.sum():,} of them hold none of the formula's inputs, and get no prediction.")
     if output and str(output) != "-":
         note(f"Wrote {output}.")
 

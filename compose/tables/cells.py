@@ -1,126 +1,87 @@
-"""Turn columns of text into numbers, truth values or tidy words."""
+"""Tidy columns of text, and turn them into words or truth values."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compose.tables.spelling import FORMULA_START, GAPS, GAPS_AMONG_NUMBERS, fold, tidy
+from compose.tables.spelling import FORMULA_START, tidy
 
-_PATTERNS = {
-    ".": r"^[+-]?((\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$",
-    ",": r"^[+-]?((\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?|,\d+)([eE][+-]?\d+)?$",
-}
-_GAP_SETS = {gaps: pa.array(sorted(gaps), pa.large_string()) for gaps in (GAPS, GAPS_AMONG_NUMBERS)}
-_NOTHING = pa.scalar(None, pa.large_string())
+Cells: TypeAlias = pa.ChunkedArray
+
+PROBE_ROWS = 200  # most columns show what they are at once, and a failing cast is slow
 _GENOTYPE = re.compile(r"([a-z])\1")
-_PROBE_ROWS = 200
 
 
-def as_typed(cells: pa.Array, guarded: bool = True) -> pa.Array:
+def is_text(cells: Cells) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
+def as_typed(cells: Cells, guarded: bool = True) -> Cells:
     """The cells without spaces around them or the guard against formulas. Empty ones are null."""
-    cells = pc.utf8_trim_whitespace(cells)
-    raw = cells.buffers()[2].to_pybytes() if len(cells) else b""
-    if not raw.isascii() or b"\0" in raw:
-        words = cells.dictionary_encode()
-        cells = pa.array(map(tidy, words.dictionary.to_pylist()), pa.large_string()).take(words.indices)
-    if guarded and b"'" in raw:
+    # As signed bytes, spaces, the apostrophe and all that is not ASCII lie below "(".
+    raw = [np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in cells.chunks]
+    lowest = min((int(part.min()) for part in raw if len(part)), default=127)
+    if lowest <= 0:
+        words = pc.unique(cells).drop_null()
+        cells = pa.array(map(tidy, words.to_pylist()), cells.type).take(pc.index_in(cells, words))
+    elif lowest <= ord(" "):
+        cells = pc.ascii_trim_whitespace(cells)
+    if guarded and lowest <= ord("'") and pc.any(pc.starts_with(cells, "'")).as_py():
         cells = pc.replace_substring_regex(cells, f"^'({FORMULA_START})", r"\1")
-    return pc.if_else(pc.equal(cells, ""), _NOTHING, cells)
+    return blanked(cells, pc.equal(pc.binary_length(cells), 0))
 
 
-@dataclass(frozen=True)
-class Numbers:
-    """A column of numbers, and the decimal marks under which every one of them makes sense."""
-
-    cells: pa.Array
-    marks: frozenset[str]
-    plain: pa.Array | None = None  # the values, if no cell needs more than a cast
-
-    @classmethod
-    def find(cls, cells: pa.Array) -> "Numbers | None":
-        if len(cells) > 10 * _PROBE_ROWS and cls.find(cells[:_PROBE_ROWS]) is None:
-            return None
-        if (plain := _cast(cells, pa.float64())) is not None and not pc.any(pc.is_nan(plain)).as_py():
-            return cls(cells, frozenset(".," if _all_match(cells, _PATTERNS[","]) else "."), plain)
-        cells = _without(cells, GAPS_AMONG_NUMBERS)
-        if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
-            cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\N{MINUS SIGN}", "-")
-        marks = {mark for mark, pattern in _PATTERNS.items() if _all_match(cells, pattern)}
-        if marks or _cast(cells, pa.float64()) is not None:
-            return cls(cells, frozenset(marks or "."))
-        return None
-
-    def doubtful_row(self, contested: bool) -> int | None:
-        """The position of a value such as 1,234, if the column does not settle which number that is.
-
-        Where the table's columns disagree, one stray cell may have settled it wrongly.
-        """
-        if len(self.marks) == 1 and not contested:
-            return None
-        thousands = ".," if len(self.marks) == 2 else "".join(set(".,") - self.marks)
-        position = pc.index(
-            pc.match_substring_regex(self.cells, rf"^[+-]?\d+[{thousands}]\d{{3}}$"), True
-        ).as_py()
-        return None if position < 0 else position
-
-    def read(self, mark: str) -> pa.Array:
-        cells, values = self.cells, self.plain
-        if mark == "," or values is None:
-            cells = pc.replace_substring_regex(cells, "[, ']" if mark == "." else "[. ']", "")
-            cells = pc.replace_substring(cells, ",", ".")
-            values = cells.cast(pa.float64())
-        if values.null_count:
-            return values
-        exact = (pc.max(pc.abs(values)).as_py() or 0) < 2**53  # past this, only the text has every digit
-        whole = _cast(values if exact else cells, pa.int64())
-        return values if whole is None else whole
+def blanked(cells: Cells, where: Cells) -> Cells:
+    return pc.if_else(where, pa.scalar(None, cells.type), cells) if pc.any(where).as_py() else cells
 
 
-def as_words(cells: pa.Array) -> pa.Array:
+def without(cells: Cells, gaps: Collection[str]) -> Cells:
+    """The cells with these spellings, which are in lower case, as nulls."""
+    return blanked(cells, pc.is_in(pc.utf8_lower(cells), pa.array(sorted(gaps), cells.type)))
+
+
+def as_words(cells: Cells) -> Cells:
     """Truth values, or text in which `Yes`, `yes` and `yes.` all take the most common spelling."""
-    words = _without(cells, GAPS).dictionary_encode()
-    spellings = words.dictionary.to_pylist()
-    keys = [fold(word).removesuffix(".") for word in pc.utf8_normalize(words.dictionary, "NFKC").to_pylist()]
-    if set(keys) <= {"true", "false"}:
-        return pa.array([key == "true" for key in keys], pa.bool_()).take(words.indices)
-    if len(set(keys)) < len(keys):
-        counts = Counter(words.indices.drop_null().to_pylist())
-        usual = {keys[i]: spellings[i] for i, _ in reversed(counts.most_common())}
-        # AA, Aa and aa are three different genotypes.
-        spellings = [
-            word if _GENOTYPE.fullmatch(key) else usual[key]
-            for word, key in zip(spellings, keys, strict=True)
-        ]
-    return pa.array(spellings, pa.large_string()).take(words.indices)
+    tally = pc.value_counts(cells.drop_null())
+    words = tally.field("values")
+    keys = pc.utf8_lower(words if all_match(words, r"^[ -~]*$") else pc.utf8_normalize(words, "NFKC"))
+    keys = pc.replace_substring_regex(keys, r"(\s)\s+|\.$", r"\1")
+    if all_match(keys, "^(true|false)$"):
+        return pc.equal(keys, "true").take(pc.index_in(cells, words))
+    if pc.count_distinct(keys).as_py() == len(keys):
+        return cells
+    pairs = list(zip(keys.to_pylist(), words.to_pylist(), strict=True))
+    counts = Counter(dict(zip(pairs, tally.field("counts").to_pylist(), strict=True)))
+    usual = dict(pair for pair, _ in reversed(counts.most_common()))
+    # AA, Aa and aa are three different genotypes.
+    spellings = [word if _GENOTYPE.fullmatch(key) else usual[key] for key, word in pairs]
+    return pa.array(spellings, cells.type).take(pc.index_in(cells, words))
 
 
-def as_lossless(cells: pa.Array) -> pa.Array:
+def as_lossless(cells: Cells) -> Cells:
     """Numbers if writing them out gives the same text again, so that 007 and 1.10 stay as they are."""
     for kind in (pa.int64(), pa.float64()):
-        values = None if cells.null_count and kind == pa.int64() else _cast(cells, kind)
-        if values is not None and values.cast(pa.large_string()).equals(cells):
+        values = None if cells.null_count and kind == pa.int64() else cast(cells, kind)
+        if values is not None and values.cast(cells.type).equals(cells):
             return values
     return cells
 
 
-def _without(cells: pa.Array, gaps: frozenset[str]) -> pa.Array:
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), _GAP_SETS[gaps]), _NOTHING, cells)
-
-
-def _all_match(cells: pa.Array, pattern: str) -> bool:
+def all_match(cells: Cells, pattern: str) -> bool:
+    parts = (cells[:PROBE_ROWS], cells[PROBE_ROWS:])
     return all(
-        pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py()
-        for part in (cells[:_PROBE_ROWS], cells[_PROBE_ROWS:])
-        if len(part)
+        pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py() for part in parts if len(part)
     )
 
 
-def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array | None:
+def cast(cells: Cells, kind: pa.DataType) -> Cells | None:
     try:
-        values[:_PROBE_ROWS].cast(kind)  # a failing cast is slow, so fail on a few rows
-        return values.cast(kind)
+        cells[:PROBE_ROWS].cast(kind)
+        return cells.cast(kind)
     except pa.ArrowInvalid:
         return None

@@ -9,7 +9,7 @@ import pandas as pd
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array
 from compose.primitives.schema import Schema
-from compose.tables.spelling import GAPS, fold
+from compose.tables.spelling import fold
 
 _PROBE_ROWS = 1000
 _FEW_CLASSES = 10
@@ -18,9 +18,7 @@ _FEW_CLASSES = 10
 def labelled_rows(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, list[int]]:
     """The rows that have a label, and the numbers of those that have none."""
     labels = frame[target]
-    spellings = labels.dropna().unique()
-    gaps = GAPS if "+" in list(spellings) else GAPS | {"-"}
-    missing = labels.isna() | labels.isin([label for label in spellings if fold(label) in gaps])
+    missing = labels.isna() | labels.isin([""])
     if missing.all():
         raise ComposeError(f"Column {target!r} holds no labels.")
     if missing.any():

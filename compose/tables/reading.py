@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypedDict
 
+Note = Callable[[str], object]
+
 
 class Reading(TypedDict, total=False):
     """The options of `read_table` that every command shares."""
@@ -10,6 +12,6 @@ class Reading(TypedDict, total=False):
     sheet: str | None  # a workbook's sheet, by name
     encoding: str | None
     decimal: str | None  # "." or ","
-    gaps: Sequence[str]  # more spellings of a gap, such as "-999"; with "", the usual words are no gaps
+    gaps: Sequence[str]  # "-999", or "age=99" for one column; "" says that NA and -999 are real values
     header: bool | None  # whether the table starts with its names; None lets the cells decide
-    note: Callable[[str], object]  # is told what was passed over
+    note: Note  # is told what was passed over

@@ -1,27 +1,39 @@
-"""Find the columns that would mislead a search: ids, row numbers, dates, free text and constants."""
+"""Find the columns that would mislead a search: ids, row numbers, dates, free text and constants.
+
+The values decide. Where they could be ids or dates as well as amounts, the name may confirm it.
+"""
 
 import re
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from compose.primitives.errors import ComposeError
-from compose.tables.spelling import GAPS, NUMBER
+from compose.primitives.errors import ComposeError, ComposeWarning
+from compose.primitives.kinds import Array
+from compose.primitives.values import read_durations, time_role
+from compose.tables.gaps import stand_in
+from compose.tables.spelling import DRESSED_NUMBER, GAPS, NUMBER
 
-NAMED_AS_ID = "its name says that it holds ids"
+NAMED_AS_ID = "it holds ids"
 
 _SAMPLE = 500
-_FEW_LEVELS = 12
-_SHEET_DAYS = (40_179, 49_309)  # 2010 to 2034, as spreadsheets count days: too narrow a band for most amounts
+_FEW_LEVELS = 12  # so few values make a category or a scale, whatever the column is called
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
-_ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "mrn", "rowid", "rownames", "unnamed"}
+# An inner diameter, "ID mm", is no id, and neither is uric acid.
+_ID_NAME = re.compile(r"(.* )?([a-z]*id|identifier|mrn|rownames)|id (?!(mm|cm|um|nm|m|in|inch|inches)$).*")
+_WORD_IN_ID = re.compile(r"(acid|lipid|fluid|liquid|solid|valid|humid|rapid|hybrid|oid|aid|\b(gr|b|m)id)$")
 # "Case no." names a case, but a Reynolds number is a measurement.
 _SERIAL_NAME = re.compile(
-    r"(.* )?(serial|key|code|row|idx|ref|#)|index|nr|number|(.* )?(account|anomaly|case|code|customer|invoice"
-    r"|item|order|patient|phone|record|reference|row|sample|serial|subject|ticket) (no|nr|num|number)"
+    r"(.* )?(serial|key|code|row|idx|ref|#)|unnamed|index( level)?|nr|no|number|(.* )?(account|anomaly|case"
+    r"|code|customer|invoice|item|order|participant|patient|phone|record|reference|row|sample|serial|subject"
+    r"|ticket) ?(no|nr|num|number)"
 )
-_DATE_WORDS = {"date", "datetime", "timestamp", "dob"}
+_DATE_NAME = re.compile(r"(date|dob)( .*)?|(.* )?(?<!to )(date|datetime|timestamp|dob)")
+_SWEPT_NAME = re.compile(r"\b(rank|year|month|week|day|hour|age|dose|depth|temp|temperature)s?\b")
+# From 1927 to 2064 as spreadsheets count days; from 1989 to 2039 in Unix seconds, and in milliseconds.
+_DATE_RANGES = ((10_000, 60_000), (6e8, 2.2e9), (6e11, 2.2e12))
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"""(\d{{4}}[-/.]\d\d?[-/.]\d\d? | (19|20)\d\d-(0\d|1[012]) | \d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}
@@ -29,7 +41,6 @@ _DATE = re.compile(
     | \d\d?:\d\d(:\d\d)?([ ]?[ap]m)?""",
     re.IGNORECASE | re.VERBOSE,
 )
-_DRESSED_NUMBER = re.compile(rf"[<>≤≥=~$€£¥( -]*{NUMBER.pattern}( ?[%€)*+-]| ?[a-zµ°][a-zA-Z/]{{0,5}})?")
 
 
 def screen(frame: pd.DataFrame, keep: Iterable[str] = (), categories: Iterable[str] = ()) -> dict[str, str]:
@@ -37,16 +48,33 @@ def screen(frame: pd.DataFrame, keep: Iterable[str] = (), categories: Iterable[s
 
     Columns in `keep` are never left out. Those in `categories` may also mix numbers and text.
     """
-    kept, declared = set(keep), set(categories)
+    kept, declared, index = set(keep), set(categories), frame.attrs.get("index")
     left_out = {}
     for name, column in frame.items():
-        if name not in declared and (reason := _reason(name, column, name in kept)) and name not in kept:
+        if name in declared:
+            continue
+        reason = (
+            "it is the index that pandas stored" if name in (index or ()) else _reason(column, name in kept)
+        )
+        if reason and name not in kept:
             left_out[name] = reason
+        elif index is None and name not in kept:  # the reader has asked about a file's values already
+            _doubt_stand_in(column)
     return left_out
 
 
-def _reason(name: str, column: pd.Series, kept: bool) -> str | None:
-    words = [word.lower() for word in _WORDS.findall(str(name))] or [""]
+def _doubt_stand_in(column: pd.Series) -> None:
+    if (value := stand_in(column.to_numpy())) is not None:
+        warnings.warn(
+            f"{value:g} in column {column.name!r} lies far from the other values, but counts as a reading. "
+            "If it stands for a gap, replace it with NaN.",
+            ComposeWarning,
+            stacklevel=2,
+        )
+
+
+def _reason(column: pd.Series, kept: bool) -> str | None:
+    name = " ".join(_WORDS.findall(str(column.name))).lower()
     if column.dtype == object:
         column = column.infer_objects()
     kind = column.dtype.kind
@@ -55,10 +83,8 @@ def _reason(name: str, column: pd.Series, kept: bool) -> str | None:
     if kind in "biuf":
         values = column.to_numpy()
         return _number_reason(
-            words, values if values.dtype != object else column.to_numpy(float, na_value=np.nan)
+            name, values if values.dtype != object else column.to_numpy(float, na_value=np.nan)
         )
-    if kind == "m":
-        return None
     text = column.dropna()
     text = text.map(str) if text.dtype == object else text.astype(str)
     counts = text.value_counts(sort=False)
@@ -66,24 +92,30 @@ def _reason(name: str, column: pd.Series, kept: bool) -> str | None:
         return "it is empty"
     if len(counts) == 1 and counts.iloc[0] == len(column):
         return "it has the same value in every row"
-    levels = [level.strip() for level in counts.index[:_SAMPLE].tolist()]
-    if (
-        _named_as_id(words)
-        and not kept
-        and not any("." in level and NUMBER.fullmatch(level) for level in levels)
-    ):
-        return NAMED_AS_ID
-    if _mostly_dates(levels):
-        return "it holds dates or times"
-    if not isinstance(column.dtype, pd.CategoricalDtype) and _holds_numbers(name, text, counts, levels):
+    if kind == "m" or getattr(column.dtype, "ordered", False):
         return None
-    rows = counts.sum()
-    if len(counts) > max(_FEW_LEVELS, rows / 2) or len(counts) == len(column) > 5:
-        wordy = sum(level.count(" ") for level in levels) >= 2 * len(levels)
-        return "it holds free text" if wordy else "most of its values occur once, like ids or names"
-    if len(counts) > _FEW_LEVELS and sum(level.count(" ") for level in levels) >= 6 * len(levels):
-        return "it holds free text"
-    return None
+    levels, role = [level.strip() for level in counts.index[:_SAMPLE].tolist()], time_role(column)
+    if role == "duration":
+        # Only a clock stops between noon and midnight.
+        return "it holds times of day" if 0.5 <= np.nanmax(read_durations(column)) < 1 else None
+    categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    if _mostly_dates(levels):
+        if kept and not role and not categorical:
+            raise ComposeError(
+                f"Column {column.name!r} holds dates such as {levels[0]!r}. Write them like "
+                "2024-01-31, convert them with pandas.to_datetime, or declare the column a category."
+            )
+        return "it holds dates or times"
+    amounts = any("." in level and DRESSED_NUMBER.fullmatch(level) for level in levels)
+    distinct = len(counts) == len(column) > 5
+    if (len(counts) > _FEW_LEVELS or distinct) and _named_as_id(name) and not (amounts or kept):
+        return NAMED_AS_ID
+    if not categorical and _holds_numbers(column.name, text, counts, levels):
+        return None
+    spaces = sum(level.count(" ") for level in levels) / len(levels)
+    if len(counts) > max(_FEW_LEVELS, counts.sum() / 2) or distinct:
+        return "it holds free text" if spaces >= 2 else "most of its values occur once, like ids or names"
+    return "it holds free text" if len(counts) > _FEW_LEVELS and spaces >= 6 else None
 
 
 def holds_dates(column: pd.Series) -> bool:
@@ -95,51 +127,64 @@ def _mostly_dates(texts: list[str]) -> bool:
     return sum(1 for text in texts if _DATE.fullmatch(text)) > len(texts) / 2
 
 
-def _named_as_id(words: list[str]) -> bool:
-    return words[0] in _ID_WORDS or words[-1] in _ID_WORDS
+def _named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name)) and not _WORD_IN_ID.search(name)
 
 
-def _number_reason(words: list[str], values: np.ndarray) -> str | None:
+def _number_reason(name: str, values: Array) -> str | None:
     rows = len(values)
     floating = values.dtype.kind == "f"
     if floating:
         first = values[:_SAMPLE]
         if (first != np.rint(first))[np.isfinite(first)].any() and np.nanmin(first) < np.nanmax(first):
             return None  # the usual case, a measurement, is settled without a pass over every row
-        values = values[~np.isnan(values)]
+        values = values[np.isfinite(values)]
     if len(values) == 0:
         return "it is empty"
     low, high = float(values.min()), float(values.max())
     if low == high:
         return "it has the same value in every row" if len(values) == rows else None
-    if values.dtype.kind == "b" or (floating and (values != np.rint(values)).any()):
+    if high - low <= 1 or low < 0 or (floating and (values != np.rint(values)).any()):
         return None
-    if _named_as_id(words):
-        return NAMED_AS_ID
-    if (words[-1] in _DATE_WORDS or words[0] in _DATE_WORDS) and low > 10_000:
-        return "it holds dates"
     if low > 1900_00_00 and high < 2100_00_00 and _look_like_days(values[:_SAMPLE]):
         return "it holds dates"
-    if rows >= 10 and _SHEET_DAYS[0] <= low and high <= _SHEET_DAYS[1] and (values % 5).any():
-        return "its numbers look like a spreadsheet's dates"
-    serial = rows >= 10 and _SERIAL_NAME.fullmatch(" ".join(words))
-    # Measurements this close together would repeat: the chance that none does is about exp(-n² / 2 span).
-    span = high - low + 1
-    crowded = not floating and rows <= span <= 3 * rows and rows**2 > 20 * span and "rank" not in words
-    counting = not floating and span == rows >= 8 and low in (0, 1) and (np.diff(values) == 1).all()
-    if counting or ((serial or crowded) and len(pd.unique(values)) == rows):
+    if _DATE_NAME.fullmatch(name) and any(first <= low and high <= last for first, last in _DATE_RANGES):
+        return "it holds dates"
+    if _named_as_id(name) and _could_be_ids(values):
+        return NAMED_AS_ID
+    serial = rows >= 10 and _SERIAL_NAME.fullmatch(name) and len(pd.unique(values)) == len(values)
+    if serial or (not floating and not _SWEPT_NAME.search(name) and _numbers_the_rows(values, low, high)):
         return "it holds row numbers or serial numbers"
     return None
 
 
-def _look_like_days(values: np.ndarray) -> bool:
+def _look_like_days(values: Array) -> bool:
     month, day = np.divmod(values % 10_000, 100)
     return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all())
 
 
+def _could_be_ids(values: Array) -> bool:
+    """Whole numbers that never repeat, or many that repeat as ids do and amounts do not."""
+    levels, counts = np.unique(values, return_counts=True)
+    if len(levels) == len(values):
+        return len(values) >= 5
+    together = np.count_nonzero(values[1:] != values[:-1]) < len(levels)
+    counted = levels[0] % 100 <= 1 and 2 * len(levels) > levels[-1] - levels[0]
+    long = levels[0] >= 1000 and (levels % 5).any()
+    return bool(len(levels) > _FEW_LEVELS and (together or counted or long or counts.min() == counts.max()))
+
+
+def _numbers_the_rows(values: Array, low: float, high: float) -> bool:
+    rows, span = len(values), high - low + 1
+    if span == rows >= 8 and low <= 1 and (np.diff(values) == 1).all():
+        return True
+    # Measurements this close together would repeat: the chance that none does is about exp(-n² / 2 span).
+    return rows <= span <= 3 * rows and rows**2 > 20 * span and len(pd.unique(values)) == rows
+
+
 def _holds_numbers(name: str, column: pd.Series, counts: pd.Series, levels: list[str]) -> bool:
     """Whether this text is all plain numbers. Raises if it is numbers apart from some stray text."""
-    numeric = np.array([_DRESSED_NUMBER.fullmatch(level) is not None for level in levels])
+    numeric = np.array([DRESSED_NUMBER.fullmatch(level) is not None for level in levels])
     sampled = counts.to_numpy()[:_SAMPLE]
     if numeric.mean() < 0.5 and sampled[numeric].sum() < 0.8 * sampled.sum():
         return False

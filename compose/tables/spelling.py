@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from compose.primitives.schema import plain
+from compose.primitives.values import plain
 
 # In a column of words, "none" or "-" may be a real answer. Among numbers it can only be a gap.
 GAPS = frozenset({"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "#n/a"})
@@ -13,6 +13,13 @@ GAPS_AMONG_NUMBERS = GAPS | {
 }
 
 NUMBER = re.compile(r"[+-]?(\d+([.,' ]\d+)*[.,]?|[.,]\d+)([eE][+-]?\d+)?")
+
+# What a whole column of numbers may wear. Other letters in front make a code, as in "INV 1234".
+CURRENCY = (
+    r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₦₱฿]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|BRL|MXN|ZAR|SEK|NOK|DKK|PLN|CZK"
+)
+UNIT = rf" ?(?:{CURRENCY}|[%‰]|°[CF]?|[a-zµμ][a-zA-Z²³]{{0,4}}(?:/[a-zA-Z0-9²³]+)?)| [A-Za-z][a-zA-Z/]{{0,7}}"
+DRESSED_NUMBER = re.compile(rf"[<>≤≥=~( -]*(?:(?:{CURRENCY}) ?)?{NUMBER.pattern}(?:{UNIT})?[)*+-]?")
 
 # Spreadsheets run a cell that starts like this. A leading apostrophe makes it text.
 FORMULA_START = r"'*\s*[=+\-@]"

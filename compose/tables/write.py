@@ -15,6 +15,8 @@ import pyarrow.compute as pc
 
 from compose.files import StrPath, write_atomic
 from compose.primitives.errors import ComposeError
+from compose.tables.cells import cast
+from compose.tables.grid import on_all_cores
 from compose.tables.spelling import FORMULA_START
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_DIGITS = 1_048_575, 16_384, 15
@@ -43,6 +45,10 @@ def write_table(frame: pd.DataFrame, path: StrPath) -> None:
     write_atomic(path, data)
 
 
+def is_delimited(path: StrPath) -> bool:
+    return Path(path).suffix.lower() not in (".xlsx", ".parquet")
+
+
 def check_format(path: StrPath) -> None:
     if Path(path).suffix.lower() not in ("", ".csv", ".tsv", ".txt", ".gz", ".xlsx", ".parquet"):
         raise ComposeError(
@@ -51,22 +57,27 @@ def check_format(path: StrPath) -> None:
 
 
 def _delimited(frame: pd.DataFrame, separator: str) -> bytes:
-    header = _escaped(pa.array(map(str, frame.columns), pa.string()), separator)
-    parts = [separator.join(header.to_pylist()).encode(), b"\n"]
+    header = _escaped(pa.array(map(str, frame.columns), pa.large_string()), separator)
     step = _CELLS_PER_BLOCK // max(1, frame.shape[1]) + 1000
-    for start in range(0, len(frame), step):
-        columns = [_spelled(column, separator) for _, column in frame.iloc[start : start + step].items()]
-        lines = pc.binary_join_element_wise(*columns, separator, null_handling="replace")
-        parts += ["\n".join(lines.to_pylist()).encode(), b"\n"]
-    return b"".join(parts)
+    between, nothing, end = (pa.scalar(text, pa.large_string()) for text in (separator, "", "\n"))
+
+    def lines(block: pd.DataFrame) -> pa.Buffer:
+        columns = [_spelled(column, separator) for _, column in block.items()]
+        columns[-1] = pc.binary_join_element_wise(columns[-1], end, nothing, null_handling="replace")
+        joined = pc.binary_join_element_wise(*columns, between, null_handling="replace")
+        return joined.buffers()[2][: pc.sum(pc.binary_length(joined)).as_py()]
+
+    blocks = on_all_cores(lines, [frame.iloc[start : start + step] for start in range(0, len(frame), step)])
+    return b"".join([separator.join(header.to_pylist()).encode(), b"\n", *blocks])
 
 
 def _spelled(column: pd.Series, separator: str) -> pa.Array:
-    if column.dtype.kind in "iuf":
-        return pa.array(column).cast(pa.string())
     if column.dtype == object:
         column = column.map(str, na_action="ignore")
-    return _escaped(pa.array(column.astype("string")).cast(pa.string()), separator)
+    numeric = column.dtype.kind in "iuf"
+    cells = pa.table({"": column if numeric else column.astype("string")})[0].combine_chunks()
+    text = cells.cast(pa.large_string())
+    return text if numeric or cast(text, pa.float64()) is not None else _escaped(text, separator)
 
 
 def _escaped(text: pa.Array, separator: str) -> pa.Array:
@@ -76,9 +87,9 @@ def _escaped(text: pa.Array, separator: str) -> pa.Array:
     needs_quotes = f'[{separator};"\r\n]'
     if not pc.any(where(f"^{FORMULA_START}|{needs_quotes}")).as_py():
         return text
-    risky = pc.and_not(where(f"^{FORMULA_START}"), where(r"^[+-]\d*[.,]?\d+$"))
-    text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    risky = pc.and_not(where(f"^{FORMULA_START}"), where(r"^[+-][\d.,]*\d([eE][+-]?\d+|%)?$"))
+    text = pc.if_else(risky, pc.binary_replace_slice(text, 0, 0, "'"), text)
+    quoted = pc.replace_substring_regex(pc.replace_substring(text, '"', '""'), "(?s)^(.*)$", r'"\1"')
     return pc.if_else(where(needs_quotes), quoted, text)
 
 

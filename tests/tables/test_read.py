@@ -2,6 +2,7 @@ import gzip
 import io
 import re
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import openpyxl
@@ -11,9 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compose import ComposeError
-from compose.tables import grid, read
+from compose.primitives.errors import ComposeWarning
+from compose.tables import delimited, grid, source
 from compose.tables.dates import read_dates
 from compose.tables.read import find_column, read_table
+from compose.tables.screen import screen
 
 CLEAN = """\
 name,age,weight,income,smoker
@@ -33,7 +36,7 @@ def load(tmp_path_factory):
 
     def load(content, **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, **options)
+        return read_table(path, **{"note": lambda _: None} | options)
 
     return load
 
@@ -79,6 +82,25 @@ SAME = {
         f"gap {gap}": CLEAN.replace("29,,", f"29,{gap},")
         for gap in ("NA", "n/a", "?", "-", "NULL", "#DIV/0!")
     },
+    "comments": "".join(f"# gain {i}: high\n" for i in range(300)) + "# a, b, c, d, e\n" + CLEAN,
+    "a comment among the rows": CLEAN.replace("Bo,", "# second ward\nBo,"),
+    "footnotes": CLEAN + "\n* estimated\nSource: clinic, 2024\n",
+    "padded footnote": CLEAN + ",,,,\nSource: the clinic,,,,\n",
+    "units": CLEAN.replace("smoker\n", "smoker\n,years,kg,EUR/year,-\n"),
+    "a line under the names": CLEAN.replace("smoker\n", "smoker\n" + ",".join(["----"] * 5) + "\n"),
+    "aligned with spaces": EXPECTED.to_csv(sep=" ", index=False, na_rep="NA")
+    .replace("5 ", "5    ")
+    .replace("\n", " \n  "),
+    "ctrl-z": CLEAN + "\x1a",
+    "no last line end": CLEAN.rstrip(),
+    "money": EXPECTED.assign(income=EXPECTED["income"].map("${:,.2f}".format)).to_csv(index=False),
+    "currency code": EXPECTED.assign(income=EXPECTED["income"].map("EUR {}".format)).to_csv(index=False),
+    "per cent and a unit": GERMAN.replace("5;", "5 %;", 1)
+    .replace(",25;", ",25 %;")
+    .replace(",125;", ",125 %;")
+    .replace(";66,0;", ";66,0 %;"),
+    "excel with a footnote": workbook(data=[*ROWS, [], ["Source: the clinic"]]),
+    "parquet of a sample": EXPECTED.set_axis([9, 4, 7, 1, 3]).to_parquet(),
     "excel": workbook(data=ROWS),
     "excel with notes": workbook(notes=[["Read me"]], data=[["Survey"], [], *([None, *row] for row in ROWS)]),
     "parquet": EXPECTED.to_parquet(),
@@ -97,7 +119,18 @@ REFUSED = {
     "row 5, which starts with 'Al', has a width of 6, not 5": CLEAN.replace("-1.125", "-1,125"),
     "unclosed quote": CLEAN.replace("41000,no", '41000,"no'),
     "2 columns are named 'age'": CLEAN.replace("weight", "age"),
-    "row 2 has text such as 'years'": CLEAN.replace("smoker\n", "smoker\n,years,kg,EUR,\n"),
+    "line 3 has an unclosed quote": 'a,note\n1,ok\n2,"big pipe\n3,ok\n4,"small pipe\n5,ok\n',
+    "row 6, which starts with 'Cy', has a width of 2": CLEAN.removesuffix(",66,52000,yes\n"),
+    "row 1 looks like a case": CLEAN.partition("\n")[2],
+    "--no-header the columns are x0 to x2": "red,big,e\nred,small,p\nblue,big,e\n",
+    "'2.418' in row 3 of column 'rent' could be": "rent\ty\n862\t0\n2.418\t1\n",
+    "'1.794' in row 2 of column 'rent' could be": "rent,y\n1.794,1\n519,0\n2.418,1\n",
+    "-999 in row 5 of column 'age'": CLEAN.replace("62", "-999"),
+    "--encoding cp1251": "температура,пульс\n36,70\n".encode("cp1251"),
+    "the sheets 'spring', 'autumn'. Choose one with --sheet": workbook(spring=ROWS, autumn=ROWS),
+    "the formula in cell B2, of column 'b', has no saved": workbook(
+        data=[["a", "b"], [1, "=A2"], [2, "=A3"]]
+    ),
     "row 7 ('Total') looks like a row of totals": CLEAN + "Total,221,,,\n",
     "'1,250' in row 2 of column 'b' could be": 'a,b\n1,"1,250"\n2,300\n',
     "'1.250' in row 3 of column 'b' could be": "a;b\n1;300\n2;1.250\n",
@@ -118,7 +151,7 @@ def test_a_broken_or_ambiguous_file_gets_its_cause(load, message):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(read, "MAX_BYTES", 1000)
+    monkeypatch.setattr(source, "MAX_BYTES", 1000)
     with pytest.raises(ComposeError, match="larger than the limit"):
         load(gzip.compress(b"1,2\n" * 1000))
 
@@ -249,3 +282,153 @@ def test_a_full_stop_or_wide_letters_make_no_new_category(tmp_path, spelling):
     path = tmp_path / "soil.csv"
     path.write_text(f"depth,soil\n1,{spelling}\n2,clay\n3,clay\n4,sand\n", encoding="utf-8")
     assert read_table(path)["soil"].tolist() == ["clay", "clay", "clay", "sand"]
+
+
+@pytest.mark.parametrize(
+    ("form", "line"),
+    {
+        "comments": "rows 1 to 301, above the column names",
+        "a comment among the rows": "the comments in row 4",
+        "footnotes": "rows 8 to 9, the notes below",
+        "units": "row 2, which holds units",
+        "ctrl-z": "Ctrl-Z",
+        "money": "'income' ($)",
+        "windows": "--encoding",
+    }.items(),
+)
+def test_what_is_passed_over_is_said(load, form, line):
+    with pytest.warns(ComposeWarning, match=re.escape(line)):
+        load(SAME[form], note=None)
+
+
+@pytest.mark.parametrize("name", ["Temp °C", "Größe", "µg/l", "m²", "£", "âge", "±1", "Año", "€ net", "Ø"])
+def test_one_windows_letter_in_a_header(load, name):
+    assert list(load(f"{name},b\n1,2\n3,4\n".encode("cp1252"))) == [name, "b"]
+
+
+def test_each_option_settles_its_doubt(load):
+    assert list(load("рост,вес\n1,2\n".encode("cp1251"), encoding="cp1251")) == ["рост", "вес"]
+    rents = "rent\ty\n862\t0\n2.418\t1\n"
+    assert load(rents, decimal=",")["rent"].tolist() == [862, 2418]
+    assert load(rents, decimal=".")["rent"].tolist() == [862, 2.418]
+    assert load("1.5,0\n2.5,1\n", header=False).to_dict("list") == {"x0": [1.5, 2.5], "x1": [0, 1]}
+    assert list(load("1.5,0\n2.5,1\n", header=True)) == ["1.5", "0"]
+    book = workbook(
+        one=[["a", "b"], [1.25, 2]], Two=[["a", "b"], [3.125, 4]], key=[["name", "means"], ["a", "age"]]
+    )
+    assert load(book, sheet="two", decimal=",")["a"].tolist() == [3.125]
+    assert load(book, target="means")["name"].tolist() == ["a"]
+    gaps = "a,b\n-999.0,99\n5.5,3\n99,-999\n"
+    assert load(gaps, gaps=["-999", "B=99"]).fillna(0).to_dict("list") == {"a": [0, 5.5, 99], "b": [0, 3, 0]}
+    assert load(gaps, gaps=[""])["a"].tolist() == [-999, 5.5, 99]
+
+
+@pytest.mark.parametrize(
+    ("readings", "value", "doubted"),
+    [
+        (np.linspace(-5, 40, 50), -9999, True),
+        (np.linspace(-5, 40, 50), -99.9, True),
+        (np.arange(18, 90), 999, True),
+        (np.arange(50) % 5, 99, True),
+        (np.arange(40, 95), 99, False),
+        (np.geomspace(5, 600, 50).round(), 999, False),
+        (np.linspace(-900, 900, 50), -999, False),
+    ],
+)
+def test_a_run_of_nines_is_doubted_only_where_no_reading_could_lie(load, readings, value, doubted):
+    data = pd.DataFrame({"x": [*readings, value, value], "y": 1}).to_parquet()
+    with pytest.raises(ComposeError, match="--gap") if doubted else nullcontext():
+        assert load(data)["x"].iloc[-1] == value
+
+
+def test_codes_and_labels_keep_their_spelling(load):
+    codes = ["01067", "1067", "1.10", "1.1"]
+    frame = load("a,b\n" + "".join(f"{code},{code}\n" for code in codes), categories=["a"], target="b")
+    assert frame.to_dict("list") == {"a": codes, "b": codes}
+    assert load("a,b\n1,1.0\n2,0\n", target="b")["b"].tolist() == [1, 0]
+
+
+def test_a_label_called_na(load):
+    def labels(words, **options):
+        return load("a,y\n" + "".join(f"1.5,{word}\n" for word in words), target="y", **options)["y"]
+
+    for words in (["EU", "APAC"] * 20 + ["NA"] * 3, ["Europe", "Asia", "NA"] * 9):
+        with pytest.raises(ComposeError, match=r"label 'NA'.*--gap NA"):
+            labels(words)
+        assert labels(words, gaps=[""]).tolist() == words
+        assert labels(words, gaps=["NA"]).nunique() == 2
+    for words in (["yes", "no", "NA"] * 9, ["0", "1", "NA"] * 9, ["ill", "well"] * 20 + ["NA"] * 2):
+        assert labels(words).isna().sum() == words.count("NA")
+
+
+def test_the_row_names_of_r(load):
+    frame = load('"dose" "ward"\n"1" 2.5 "east wing"\n"2" NA "west"\n"5" 4 "west"\n').fillna(0)
+    assert frame.to_dict("list") == {
+        "Unnamed: 0": [1, 2, 5],
+        "dose": [2.5, 0, 4],
+        "ward": ["east wing", "west", "west"],
+    }
+
+
+def test_the_header_that_numpy_writes(load):
+    assert load("# made by a script\n# a b\n1.5 2\n2.5 3\n").to_dict("list") == {"a": [1.5, 2.5], "b": [2, 3]}
+
+
+def test_stray_quotes_cost_no_row(load):
+    frame = load('a,note\n1,"Big" pipe\n2,a 5" nail\n3,"two\nlines"\n4,ok\n')
+    assert frame["note"].tolist() == ["Big pipe", 'a 5" nail', "two\nlines", "ok"]
+
+
+def test_a_merged_value_fills_its_cells(load):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    for row in (["Survey"], ["ward", "left", "right"], ["east", 1, 2], [None, 3, None], ["west", 5, 6]):
+        book.active.append(row)
+    for cells in ("A1:C1", "A3:A4", "B4:C4"):
+        book.active.merge_cells(cells)
+    book.save(data)
+    expected = {"ward": ["east", "east", "west"], "left": [1, 3, 5], "right": [2, 3, 6]}
+    assert load(data.getvalue()).to_dict("list") == expected
+
+
+def test_a_named_index_is_no_input_and_an_order_is_kept(load):
+    grade = pd.Categorical(["low", "high", "low"], ["low", "high"], ordered=True)
+    frame = load(pd.DataFrame({"grade": grade}, pd.Index([0.5, 9.5, 3.5], name="position")).to_parquet())
+    assert list(screen(frame)) == ["position"]
+    assert frame["grade"].dtype == grade.dtype
+
+
+def test_a_file_of_many_parts_reads_as_one(load, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK", 1)
+    rows = [f'{i},"a,{i % 7}",{i / 8}' for i in range(30_000)]
+    rows[20_000] += ",,"
+    text = "n,word,x\n" + "\n".join(rows)
+    expected = pd.read_csv(io.StringIO(text.replace(",,", "")))
+    pd.testing.assert_frame_equal(load(text).reset_index(drop=True), expected)
+    with pytest.raises(ComposeError, match="row 30002, which starts with '7'"):
+        load(text + "\n7,b\n8,c,9")
+
+
+@pytest.mark.parametrize(
+    ("cells", "fault"),
+    [
+        (["24/01/02", "23/05/06"], "could start or end with the year"),
+        (["5 Jan", "7 Feb"], "a month and a year"),
+        (["2024-01-31", "10:30"], "a month and a year"),
+        (["25/01/55", "02/03/57"], "either century"),
+    ],
+)
+def test_dates_that_leave_something_open_are_refused(cells, fault):
+    with pytest.raises(ComposeError, match=fault):
+        read_dates(pd.Series(cells))
+
+
+@pytest.mark.parametrize("form", ["%y/%m/%d", "%d.%m.%y", "%m/%d/%y", "%d-%b-%y", "%d/%m/%y %H:%M"])
+def test_a_column_shows_where_its_short_year_stands(form):
+    days = pd.Series(pd.date_range("2023-11-20", periods=90, tz="UTC"))
+    assert read_dates(days.dt.strftime(form)).tolist() == days.tolist()
+
+
+def test_a_time_of_day_counts_from_midnight():
+    assert (read_dates(pd.Series(["10:30", "1:15 pm", "12:00 am"])) / pd.Timedelta(hours=1)).round(
+        6
+    ).tolist() == [10.5, 13.25, 0]
