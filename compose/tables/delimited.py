@@ -6,7 +6,6 @@ import re
 from itertools import islice, pairwise
 from statistics import median_high
 
-import chardet
 import numpy as np
 import pyarrow as pa
 from clevercsv.consistency import ConsistencyDetector
@@ -22,7 +21,10 @@ Bytes = bytes | mmap.mmap
 
 # A few accents cannot tell one code page from another, so only the commonest is guessed.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_BLOCK = 2**20  # bytes: what one core parses at a time stays in its cache
+_SAMPLE = 2**17  # bytes
+# A core parses this many bytes for each column at a time. Smaller pieces share their pages of memory, which
+# then cannot be given back column by column.
+_BYTES_PER_COLUMN = 2**19
 
 
 def text_grid(data: Bytes, encoding: str | None, note: Note) -> Grid:
@@ -39,7 +41,7 @@ def text_grid(data: Bytes, encoding: str | None, note: Note) -> Grid:
         data = re.sub(padding.encode(), rb"\1", data[start:])
         start, lines = 0, _sample(data, 0)
     width = median_high([line.count(separator) for line in lines] or [0]) + 1
-    size = max(_BLOCK, 2**14 * min(width, 2**14))  # each column's piece must repay its overhead
+    size = min(_BYTES_PER_COLUMN * width, 2**27)
     cuts, end = [start], len(data)
     for_one_core = _check_quotes(data, start, separator, note)
     while cuts[-1] < end:
@@ -47,20 +49,26 @@ def text_grid(data: Bytes, encoding: str | None, note: Note) -> Grid:
     if len(cuts) == 1:
         raise ComposeError("it is empty.")
     whole = pa.py_buffer(data)
-    parts = on_all_cores(
-        lambda part: _parse(part, separator, width, size), [whole[a:b] for a, b in pairwise(cuts)]
-    )
+
+    def parse(cut: tuple[int, int]) -> pa.Table:
+        table = _parse(whole[slice(*cut)], separator, width, size)
+        if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):  # the cells replace the bytes
+            first = cut[0] - cut[0] % mmap.PAGESIZE
+            data.madvise(mmap.MADV_DONTNEED, first, cut[1] - first)
+        return table
+
+    parts = on_all_cores(parse, list(pairwise(cuts)))
     return Grid(pa.concat_tables(parts, promote_options="default").columns, separator)
 
 
 def _as_utf8(data: Bytes, stated: str | None, note: Note) -> Bytes:
-    encoding = stated
-    if encoding is None:
-        # Plain ASCII says nothing about the encoding, so the sample starts where it ends.
-        codes = np.frombuffer(data, np.uint8)
-        start = next((i for i in range(0, len(data), 2**16) if codes[i : i + 2**16].max() > 127), 0)
-        sample = data[: 2**17] if b"\0" in data[:64] else data[start : start + 2**17]
-        encoding = chardet.detect(sample, max_bytes=2**17 - 1, include_encodings=_ENCODINGS)["encoding"]
+    # Plain ASCII says nothing about the encoding, so the sample starts where it ends.
+    blocks = range(0, len(data), _SAMPLE // 2)
+    codes = np.frombuffer(data, np.int8)  # signed, so that all but plain ASCII lies at 0 or below
+    start = next((i for i in blocks if codes[i : i + blocks.step].min() <= 0), None)
+    if start is None and stated is None:
+        return data
+    encoding = stated or _detect(data[start : (start or 0) + _SAMPLE])
     if encoding is None:
         raise ComposeError("it is not text, Excel or Parquet. Save it as CSV in UTF-8.")
     try:
@@ -77,6 +85,13 @@ def _as_utf8(data: Bytes, stated: str | None, note: Note) -> Bytes:
             raise _wrong_encoding("UTF-8 or Western European text")
         note("read as Western European text. If letters look wrong, name its code page with --encoding.")
     return text.encode()
+
+
+def _detect(sample: bytes) -> str | None:
+    import chardet
+
+    # With a limit below the sample's length, chardet allows for a letter that the cut has split.
+    return chardet.detect(sample, max_bytes=_SAMPLE - 1, include_encodings=_ENCODINGS)["encoding"]
 
 
 def _wrong_encoding(tried: str) -> ComposeError:

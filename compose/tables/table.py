@@ -56,20 +56,26 @@ class Table:
         self.signs: dict[str, str] = {}
         self.source = open_source(path, reading, wanted, self._note)
         self.names = list(self.source.columns)
-        # Kept apart, since a column's text is let go as soon as it has been read.
-        self._heads = {name: cells[:_EVIDENCE_ROWS] for name, cells in self.source.columns.items()}
+        # A copy, since a column's text is let go as soon as it has been read.
+        self._heads = [
+            pa.chunked_array([pa.concat_arrays(cells[:_EVIDENCE_ROWS].chunks)])
+            for cells in self.source.columns.values()
+            if is_text(cells)
+        ]
 
     def frame(self, roles: Mapping[str, Callable[[str], Cells]], last_use: bool = False) -> pd.DataFrame:
         """Each of these columns, read by its function. After the `last_use`, their text is gone."""
 
         def column(name: str) -> Any:
-            cells = roles[name](name)
+            values = _for_pandas(roles[name](name))
             if last_use:
                 del self.source.columns[name]
-            return _for_pandas(cells)
+            if last_use and large:
+                pa.default_memory_pool().release_unused()
+            return values
 
         names, told = list(roles), set(self.signs)
-        large = len(self.source.rows) > 10 * _EVIDENCE_ROWS
+        large = len(self.source.rows) > 100_000  # below this, threads cost more than they save
         columns = on_all_cores(column, names) if large else list(map(column, names))
         if signs := [
             f"{name!r} ({self.signs[name]})" for name in names if name in self.signs and name not in told
@@ -186,7 +192,7 @@ class Table:
     @cached_property
     def _evidence(self) -> set[str]:
         """The decimal marks that some column can only be read with."""
-        found = (Numbers.find(as_typed(cells)) for cells in self._heads.values() if is_text(cells))
+        found = (Numbers.find(as_typed(cells)) for cells in self._heads)
         return {column.marks for column in found if column and len(column.marks) == 1}
 
     def _mark(self, name: str, column: Numbers) -> str:

@@ -398,7 +398,7 @@ def test_a_named_index_is_no_input_and_an_order_is_kept(load):
 
 
 def test_a_file_of_many_parts_reads_as_one(load, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK", 1)
+    monkeypatch.setattr(delimited, "_BYTES_PER_COLUMN", 2**12)
     rows = [f'{i},"a,{i % 7}",{i / 8}' for i in range(30_000)]
     rows[20_000] += ",,"
     text = "n,word,x\n" + "\n".join(rows)
