@@ -106,3 +106,39 @@ def test_products_and_dimensions_agree_with_pint(first, second):
 def test_an_unknown_unit_is_refused(text):
     with pytest.raises(ComposeError, match="not a unit"):
         parse_unit(text)
+
+
+@pytest.mark.parametrize(
+    ("usual", "meant"),
+    [
+        ("kg/m2", "kg/m**2"),
+        ("m s-1", "m/s"),
+        ("m²", "m**2"),
+        ("bpm", "1/min"),
+        ("/min", "1/min"),
+        ("mIU/mL", "IU/L"),
+        ("10^9/L", "1e3/uL"),
+        ("$/h", "USD/hour"),
+        ("ppb", "ug/kg"),
+        ("%", "percent"),
+        ("°C", "degC"),
+        ("kcal", "kilocalorie"),
+    ],
+)
+def test_units_as_people_write_them(usual, meant):
+    assert parse_unit(usual) == parse_unit(meant)
+
+
+@pytest.mark.parametrize(
+    "units", [("pH", "picohenry"), ("degC", "K"), ("USD", "EUR"), ("IU/L", "mEq/L"), ("dB", "percent")]
+)
+def test_units_that_only_look_alike_are_not_subtracted(units):
+    assert not same_dimension(*map(parse_unit, units))
+    with pytest.raises(UnitClash):
+        unit_of("subtract", *units)
+
+
+@pytest.mark.parametrize("text", ["ppt", "mth", "kgg"])
+def test_an_accidental_prefix_is_refused(text):
+    with pytest.raises(ComposeError, match=repr(text)):
+        parse_unit(text)
