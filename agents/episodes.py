@@ -1,5 +1,6 @@
 """Episodes in an env: what the learning agents have in common."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from math import inf
 from typing import Any, NamedTuple
@@ -30,6 +31,13 @@ class Episode(NamedTuple):
     score: float  # the gain before any charge, from 0 to 1: the accuracy, under the paper's objective
 
 
+class Observer(ABC):
+    """A player that learnt from what wrappers made of the observations, and so wants to see those."""
+
+    @abstractmethod
+    def __call__(self, bare: Any, observation: Any = None) -> int: ...
+
+
 def game_env(env: gymnasium.Env[Any, Any]) -> GameEnv:
     if not isinstance(bare := getattr(env, "unwrapped", None), GameEnv):
         raise ComposeError(f"This agent learns in one of Compose's environments, not in {env}.")
@@ -37,11 +45,11 @@ def game_env(env: gymnasium.Env[Any, Any]) -> GameEnv:
 
 
 def play_episode(env: gymnasium.Env[Any, Any], act: Player, seed: int | None = None) -> Episode:
-    env.reset(seed=seed)
+    seen, _ = env.reset(seed=seed)
     bare, actions, total = game_env(env), [], 0.0
     while True:
-        actions.append(act(bare))
-        _, reward, ended, cut, info = env.step(actions[-1])
+        actions.append(act(bare, seen) if isinstance(act, Observer) else act(bare))
+        seen, reward, ended, cut, info = env.step(actions[-1])
         total += float(reward)
         if ended or cut:
             return Episode(actions, total, bare.state, info.get("program", ""), info.get("score", 0.0))

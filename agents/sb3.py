@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
-import gymnasium
 import numpy as np
 
 from compose.agents.episodes import DISCOUNT, Allowance, Trained, game_env
 from compose.agents.networks import MaskedDQN, MaskedDQNPolicy, SlotDQNPolicy, SlotPPOPolicy, seeded
 from compose.agents.policies import NetworkPolicy, PolicyAgent
 from compose.agents.saved import Method, shipped
+from compose.agents.wrapped import EndingWithMask, Env, ThroughWrappers, own_wrappers
 from compose.envs.game import Game
-from compose.envs.gym.game_env import GameEnv, SlotEnv
+from compose.envs.gym.game_env import SlotEnv
 from compose.envs.view import EPISODE_MOVES
 from compose.primitives.kinds import Array
 
@@ -27,10 +28,10 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-Env = gymnasium.Env[Any, Any]
 Arrays = Mapping[str, Array]
 
 _COPIES = 16  # of an env, stepped together: one call of the network then serves them all
+_ROLLOUT = 2048  # steps between two updates of PPO, over all the copies
 _STEP_WORK = 1500
 _LEARNING_SHARE = 0.4  # of a game's budget
 _PRACTICE_DISCOUNT = 0.99  # a long rule pays only at its last move, and its length is charged already
@@ -43,12 +44,18 @@ class _Learner:
 
     def learn(self, env: Env, seed: int = 0) -> Trained:
         """Learn from nothing in one env, for `steps` steps."""
+        bare = game_env(env)
+        # Wrappers may count, record or keep running statistics, so an env that has any is not copied.
+        wrapped = EndingWithMask(env) if own_wrappers(env) else None
         with seeded(seed):
-            envs = [deepcopy(game_env(env)) for _ in range(_COPIES)]
-            slots = isinstance(envs[0], SlotEnv)
-            model = self._for_slots(_together(envs), 0.0) if slots else self._for_chains(_together(envs))
+            envs = _together([wrapped] if wrapped else [deepcopy(bare) for _ in range(_COPIES)])
+            slots = isinstance(bare, SlotEnv) and (wrapped is None or wrapped.same_layout)
+            model = self._for_slots(envs, 0.0) if slots else self._for_chains(envs)
             returns = _train(model, self.steps, seed)
-        return Trained(lambda bare: self._act(model, bare), returns)
+        choose = partial(self._act, model)
+        return Trained(
+            ThroughWrappers(wrapped, choose) if wrapped else lambda bare: choose(bare.observation), returns
+        )
 
     def practise(
         self, arrays: Arrays | None, envs: Sequence[Env], steps: int, done: float, seed: int,
@@ -80,7 +87,7 @@ class _Learner:
     def _networks(self, model: Any) -> list[Any]:
         raise NotImplementedError
 
-    def _act(self, model: Any, env: GameEnv) -> int:
+    def _act(self, model: Any, observation: Array) -> int:
         raise NotImplementedError
 
 
@@ -111,8 +118,9 @@ class DQNAgent(_Learner):
     def _for_chains(self, envs: DummyVecEnv) -> MaskedDQN:
         return MaskedDQN(
             MaskedDQNPolicy, envs, learning_rate=2e-3, buffer_size=min(self.steps, 100_000),
-            learning_starts=self.steps // 4, batch_size=256, gamma=DISCOUNT, train_freq=1,
-            target_update_interval=800, exploration_fraction=0.9, device="cpu",
+            learning_starts=self.steps // 4, batch_size=256, gamma=DISCOUNT,
+            train_freq=_COPIES // envs.num_envs, target_update_interval=800, exploration_fraction=0.9,
+            device="cpu",
         )  # fmt: skip
 
     def _for_slots(self, envs: DummyVecEnv, done: float) -> MaskedDQN:
@@ -127,8 +135,8 @@ class DQNAgent(_Learner):
     def _networks(self, model: Any) -> list[Any]:
         return [model.q_net.q_net, model.q_net_target.q_net]
 
-    def _act(self, model: Any, env: GameEnv) -> int:
-        return int(model.predict(env.observation, deterministic=True)[0])
+    def _act(self, model: Any, observation: Array) -> int:
+        return int(model.predict(observation, deterministic=True)[0])
 
 
 @dataclass
@@ -140,8 +148,8 @@ class PPOAgent(_Learner):
 
     def _for_chains(self, envs: DummyVecEnv) -> MaskablePPO:
         return MaskablePPO(
-            "MlpPolicy", envs, learning_rate=2e-3, n_steps=128, batch_size=512, n_epochs=4, gamma=DISCOUNT,
-            ent_coef=0.1, device="cpu",
+            "MlpPolicy", envs, learning_rate=2e-3, n_steps=_ROLLOUT // envs.num_envs, batch_size=512,
+            n_epochs=4, gamma=DISCOUNT, ent_coef=0.1, device="cpu",
         )  # fmt: skip
 
     def _for_slots(self, envs: DummyVecEnv, done: float) -> MaskablePPO:
@@ -154,5 +162,6 @@ class PPOAgent(_Learner):
     def _networks(self, model: Any) -> list[Any]:
         return [model.policy.mlp_extractor]
 
-    def _act(self, model: Any, env: GameEnv) -> int:
-        return int(model.predict(env.observation, deterministic=True, action_masks=env.action_masks())[0])
+    def _act(self, model: Any, observation: Array) -> int:
+        mask = observation[-model.action_space.n :] > 0
+        return int(model.predict(observation, deterministic=True, action_masks=mask)[0])

@@ -5,9 +5,11 @@ import pytest
 sb3 = pytest.importorskip("stable_baselines3")
 
 import torch  # noqa: E402
+from gymnasium.wrappers import FrameStackObservation, NormalizeObservation, TimeLimit, TransformReward  # noqa: E402
 from stable_baselines3.common.env_checker import check_env  # noqa: E402
 from stable_baselines3.common.logger import Logger  # noqa: E402
 
+from compose.agents.episodes import play_episode  # noqa: E402
 from compose.agents.hindsight import Reviewer  # noqa: E402
 from compose.agents.networks import MaskedDQN, MaskedDQNPolicy, SlotNetworks, seeded  # noqa: E402
 from compose.agents.policies import NetworkPolicy  # noqa: E402
@@ -94,3 +96,25 @@ def test_hindsight_credits_the_parts_of_the_rule_and_not_the_finished_rule():
     assert lesson.credit.sum() == pytest.approx(1)
     assert lesson.credit[gains > 0.99].sum() < 0.01
     assert lesson.credit[(gains > 0.2) & (gains < 0.9)].sum() > 0.5
+
+
+@pytest.mark.parametrize("learner", [DQNAgent(steps=200), PPOAgent(steps=1)], ids=["dqn", "ppo"])
+@pytest.mark.parametrize(
+    ("make", "lens"),
+    [
+        (lambda: gymnasium.make("compose/Xor-v0"), lambda env: FrameStackObservation(env, 2)),
+        (table_env, NormalizeObservation),
+    ],
+    ids=["stacked", "normalised"],
+)
+def test_wrappers_hold(learner, make, lens, monkeypatch):
+    class Legal(gymnasium.Wrapper):
+        def step(self, action):
+            assert self.unwrapped.action_masks()[action]
+            return super().step(action)
+
+    monkeypatch.setattr("compose.agents.sb3._ROLLOUT", 512)
+    env = lens(TransformReward(TimeLimit(Legal(make()), 1), lambda reward: 7.0))
+    trained = learner.learn(env)
+    assert set(trained.returns) == {7.0}
+    assert play_episode(env, trained.act).total == 7.0
