@@ -40,13 +40,18 @@ def make_agent(agent: str | os.PathLike[str] | Agent) -> Agent:
         if not callable(getattr(agent, "play", None)):
             raise ComposeError(f"An agent needs a method play(game, rng), which {agent!r} lacks.")
         return agent
-    if isinstance(agent, str) and agent in AGENTS:
-        module, name = AGENTS[agent].split(":")
-        return getattr(import_module(f"compose.agents.{module}"), name)()
+    from compose.agents.saved import AGENT_FILE, SavedAgent
+
+    # A run may be called "q" too, and whoever trained it means the run.
+    if isinstance(agent, str) and agent in AGENTS and not os.path.isfile(os.path.join(agent, AGENT_FILE)):
+        return built_in(agent)
     if not os.path.exists(agent):
         raise ComposeError(
             f"There is no agent {str(agent)!r}. Choose from {', '.join(AGENTS)}, or a trained one's path."
         )
-    from compose.agents.saved import SavedAgent
-
     return SavedAgent.load(agent).agent()
+
+
+def built_in(name: str) -> Agent:
+    module, maker = AGENTS[name].split(":")
+    return getattr(import_module(f"compose.agents.{module}"), maker)()

@@ -16,6 +16,7 @@ app = typer.Typer()
 
 
 @app.command()
+@shared.reads_tables
 def train(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="RUN_DIR", help="The run's folder.")],
     table: Annotated[
@@ -36,6 +37,8 @@ def train(
     vector: shared.Vectors = None,
     seed: shared.Seed = 0,
     as_json: shared.Json = False,
+    *,
+    reading: shared.Reading,
 ) -> None:
     """Train an agent on many tasks, for `compose fit --agent`. The same command resumes a stopped run."""
     if table is None and (target or ignore or vector):
@@ -45,7 +48,7 @@ def train(
 
     from compose import training
 
-    data = _table(table, target, ignore or [], vector) if table and target else {}
+    data = _table(table, target, ignore or [], vector, reading) if table and target else {}
     plan = training.Plan(agent, steps, seed, primitives=primitives or "arithmetic", **data)  # type: ignore[arg-type]
     with ExitStack() as stack:
         bars: dict[str, Any] = {}
@@ -73,13 +76,15 @@ def train(
         _say_result(result)
 
 
-def _table(path: Path, target: str, ignore: list[str], vector: list[str] | None) -> dict[str, Any]:
+def _table(
+    path: Path, target: str, ignore: list[str], vector: list[str] | None, reading: shared.Reading
+) -> dict[str, Any]:
     from compose.cli.study import Study
     from compose.envs.infer import vector_columns
     from compose.tables.read import read_table
     from compose.tables.screen import screen
 
-    study = Study.of(read_table(path, text=ignore), target)
+    study = Study.of(read_table(path, target=target, text=ignore, **reading), target)
     vectors = study.vectors(shared.pairs(vector, "--vector"))
     frame = study.with_inputs({}, ignore, None).frame
     members = vector_columns(frame.columns.tolist(), vectors).values()
@@ -90,6 +95,8 @@ def _table(path: Path, target: str, ignore: list[str], vector: list[str] | None)
 
 
 def _say_result(result: dict[str, Any]) -> None:
+    from compose.agents.base import AGENTS
+
     settings, evaluation = result["settings"], result["evaluation"]
     resumed = f" ({result['resumed_steps']:,} of them from checkpoints)" if result["resumed_steps"] else ""
     say(f"Trained {settings['agent']} for {settings['steps']:,} steps{resumed}.", bold=True)
@@ -98,7 +105,8 @@ def _say_result(result: dict[str, Any]) -> None:
         say(f"Means over {evaluation['tasks']} {kind} that it never trained on:")
         _say_scores(f"Alone, best of {evaluation['episodes']} episodes", evaluation["alone"])
         _say_scores(f"In a fit at effort {evaluation['effort']}", evaluation["in_a_fit"])
-    folder = shlex.quote(result["folder"])
+    # With ./ in front, a folder called "q" cannot be taken for the agent of that name.
+    folder = shlex.quote(f"./{result['folder']}" if result["folder"] in AGENTS else result["folder"])
     say(f"\nThe learning curve and the logs are in {folder}.")
     say(f"Next: compose fit TABLE --target COLUMN --agent {folder}")
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
+from compose.agents.base import built_in, make_agent
 from compose.model import Model
 from compose.tables.read import read_table
 
@@ -104,3 +105,17 @@ def test_commands_import_only_what_they_need(model, line, unwanted):
     imported = {entry.rpartition("|")[2].strip() for entry in log.splitlines()}
     assert "typer" in imported
     assert not imported & unwanted
+
+
+def test_a_released_model_that_learnt_a_code_as_a_number_still_matches_it(compose):
+    Path("new.csv").write_text("zip\n01067\n1067\n20095\n")
+    released = Path(__file__).parents[1] / "tables" / "model_of_codes_version_1.json"
+    table = pd.read_csv(io.StringIO(compose("predict", released, "new.csv").out), dtype=str)
+    assert table[["zip", "prediction"]].to_numpy().tolist() == [["01067", "1"], ["1067", "1"], ["20095", "0"]]
+
+
+def test_a_run_that_is_named_like_an_agent_is_the_one_that_plays(compose):
+    for folder in ("q", "again"):
+        assert compose(f"train --agent q -o {folder} --steps 50 --tasks 0").status == 0
+    assert compose("train --agent q -o q --steps 50 --tasks 0").out.strip().endswith("--agent ./q")
+    assert type(make_agent("q")) is type(make_agent("./q")) is not type(built_in("q"))
