@@ -74,13 +74,21 @@ def check_name(name: str) -> None:
         raise ComposeError(f"{name!r} cannot stand in a formula. Pass name= a plain ASCII identifier.")
 
 
+def _unaliased(annotation: Any) -> Any:
+    """What Python 3.12's `type Power = ...` stands for."""
+    while type(annotation).__name__ == "TypeAliasType":
+        annotation = annotation.__value__
+    return annotation
+
+
 def read_annotation(name: str, annotation: Any) -> Operand | Parameter | None:
     """Turn one annotation into an argument's description; None if it is not one of ours."""
+    annotation = _unaliased(annotation)
     if hasattr(annotation, "__supertype__"):  # typing.NewType("Curve", Vector)
         annotation = Annotated[annotation.__supertype__, Tag(annotation.__name__)]
     if get_origin(annotation) is not Annotated:
         return None
-    base, *notes = get_args(annotation)
+    base, *notes = map(_unaliased, get_args(annotation))
     for note in notes:
         if isinstance(note, Range | Choices):
             return Parameter(name, note, whole=base is int)
@@ -88,6 +96,8 @@ def read_annotation(name: str, annotation: Any) -> Operand | Parameter | None:
     shape = next((note for note in notes if note in ("scalar", "vector", "flag")), None)
     tag = next((note.name for note in reversed(notes) if isinstance(note, Tag)), None)
     column = next((note.column for note in notes if isinstance(note, Bound)), None)
+    if isinstance(inner, Parameter):
+        return inner
     if isinstance(inner, Operand):
         return Operand(name, inner.shape, tag or inner.tag, column)
     return Operand(name, shape or "scalar", tag, column) if shape or base is float else None
@@ -105,7 +115,7 @@ def _read_signature(
         ) from error
 
     def read(name: str, has_default: bool = False) -> Operand | Parameter | None:
-        hint = hints.get(name)
+        hint = _unaliased(hints.get(name))
         plain = vectorize and not has_default and hint in (float, int, bool, None)
         return read_annotation(name, Scalar if plain else hint)
 

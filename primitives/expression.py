@@ -18,8 +18,17 @@ _UNSEEN: Any = object()
 _SHARED_VALUES = 2**23  # intermediate values held at once: 64 MB
 
 
+class _Node:
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        from compose.primitives.formula import to_text
+
+        return to_text(self)  # type: ignore[arg-type]
+
+
 @dataclass(frozen=True, slots=True)
-class Input:
+class Input(_Node):
     """A column or vector, by its name in the formula."""
 
     name: str
@@ -27,7 +36,7 @@ class Input:
 
 
 @dataclass(frozen=True, slots=True)
-class Level:
+class Level(_Node):
     """`name == 'level'`: one category of a text column."""
 
     name: str
@@ -36,7 +45,7 @@ class Level:
 
 
 @dataclass(frozen=True, slots=True)
-class Const:
+class Const(_Node):
     """A number in an operand's place, or a parameter's value."""
 
     value: Setting
@@ -44,7 +53,7 @@ class Const:
 
 
 @dataclass(frozen=True, slots=True, init=False, eq=False)
-class Apply:
+class Apply(_Node):
     """A primitive applied to one expression for each of its arguments."""
 
     primitive: Primitive

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from compose.primitives import builtin
 from compose.primitives.errors import ComposeError
-from compose.primitives.spec import Primitive, spec_of
+from compose.primitives.spec import USER_MODULE, Primitive, printing_to_stderr, spec_of
 
 Source: TypeAlias = str | os.PathLike[str] | Callable[..., Any] | ModuleType | Iterable[Any]
 
@@ -79,16 +79,16 @@ def _run_file(path: Path) -> ModuleType:
             f"{str(path)!r} is neither a .py file nor a built-in library ({', '.join(BUILT_IN)})."
         )
     source = path.read_bytes()
-    name = f"compose_user_{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
+    name = f"{USER_MODULE}{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
         try:
-            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+            with printing_to_stderr():
+                exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         except (Exception, SystemExit) as error:
             del sys.modules[name]
             cause = error if isinstance(error, ComposeError) else f"{type(error).__name__}: {error}"
             raise ComposeError(f"Cannot load {path}: {cause}") from error
-        # Workers cannot import this module by name, so its functions travel whole.
         cloudpickle.register_pickle_by_value(module)
     return sys.modules[name]

@@ -11,9 +11,10 @@ import numpy as np
 
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array, Choices, Setting
-from compose.primitives.spec import Primitive
+from compose.primitives.spec import Primitive, printing_to_stderr
 
 _ROWS = 13
+_TRIAL_ROWS = 3
 _CHOICES = 12
 _WIDTHS = (32, 2, 3, 4, 128)
 
@@ -77,12 +78,21 @@ def _same(first: Array, second: Array) -> bool:
     )
 
 
-def result_width(primitive: Primitive, width: int, settings: Sequence[Setting] | None = None) -> int | None:
-    """The width of the result (0 for a scalar) on vectors of this width; None where it does not apply."""
+def _trial(primitive: Primitive, width: int, settings: Sequence[Setting] | None = None) -> Array | None:
     try:
         with quietly():
-            result = _run(primitive, [values[:3] for values in _samples(primitive, width)[0]], settings)
+            return _run(
+                primitive, [values[:_TRIAL_ROWS] for values in _samples(primitive, width)[0]], settings
+            )
     except ComposeError:
+        return None
+
+
+def result_width(primitive: Primitive, width: int, settings: Sequence[Setting] | None = None) -> int | None:
+    """The width of the result (0 for a scalar) on vectors of this width; None where it does not apply."""
+    result = _trial(primitive, width, settings)
+    # At a wrong width, reshape(-1, 8, 8) may succeed and give another number of rows.
+    if result is None or result.shape[:1] != (_TRIAL_ROWS,):
         return None
     return (result.shape[1] or None) if result.ndim == 2 else 0
 
@@ -91,7 +101,7 @@ def gives_doubles(primitive: Primitive) -> bool:
     """Whether the bare function is seen to return a float64 array."""
     for width in _WIDTHS:
         operands = [values.copy() for values in _samples(primitive, width)[0]]
-        with quietly(), suppress(Exception):  # it may need another width
+        with quietly(), printing_to_stderr(), suppress(Exception):  # it may need another width
             result = primitive.function(*primitive.arrange(operands, _middle(primitive)))
             return isinstance(result, np.ndarray) and result.dtype == np.float64
     return False
@@ -105,7 +115,8 @@ def check_declaration(primitive: Primitive) -> None:
     try:
         check(primitive, width or _WIDTHS[0])
     except ComposeError as error:
-        if width or isinstance(error.__cause__, AttributeError | ImportError):  # no width helps
+        takes_any = all(_trial(primitive, w) is not None for w in _WIDTHS)
+        if width or takes_any or isinstance(error.__cause__, AttributeError | ImportError):  # no width helps
             raise
 
 
@@ -126,13 +137,17 @@ def check(primitive: Primitive, width: int) -> None:
 def _check_call(primitive: Primitive, operands: Sequence[Array], settings: Sequence[Setting]) -> None:
     label = f"Primitive {primitive.name!r}"
     copies = [value.copy() for value in operands]
+    widths = {value.shape[1] for value in operands if value.ndim == 2}
+    at_width = f" of width {min(widths)}" if widths else ""
     result = primitive(*primitive.arrange(copies, settings))
     if not all(np.array_equal(*pair) for pair in zip(operands, copies, strict=True)):
         raise ComposeError(f"{label} changes its input. Work on a copy: write x = x + 1, not x += 1.")
     vector = primitive.result.shape == "vector"
     if result.ndim != 1 + vector or len(result) != _ROWS:
         wanted = "a (rows, width) array" if vector else "one value per row (reduce with axis=1)"
-        raise ComposeError(f"{label} returned shape {result.shape} for {_ROWS} rows. Return {wanted}.")
+        raise ComposeError(
+            f"{label} returned shape {result.shape} for {_ROWS} rows{at_width}. Return {wanted}."
+        )
     if result.dtype.kind not in "fiub":
         raise ComposeError(f"{label} returned {result.dtype} values. Return real numbers.")
     result = result.astype(np.float64)

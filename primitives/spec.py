@@ -1,14 +1,48 @@
 """What Compose knows about one function."""
 
+import pickle
+import sys
+import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array, Operand, Parameter
+
+USER_MODULE = "compose_user_"  # starts the name under which a user's file is imported
+_packing = ContextVar("packing", default=False)
+
+
+class _PrintingToStderr:
+    """`redirect_stdout` for several threads: the last one to leave puts the stream back."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._stdout = threading.Lock(), 0, sys.stdout
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._stdout, sys.stdout = sys.stdout, sys.stderr
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                sys.stdout = self._stdout
+
+
+_PRINTING = _PrintingToStderr()
+
+
+def printing_to_stderr() -> _PrintingToStderr:
+    """Run a user's code in this, so that what it prints stays out of a command's result."""
+    return _PRINTING
 
 
 @dataclass(frozen=True)
@@ -45,12 +79,36 @@ class Primitive:
 
     def __call__(self, *arguments: Any) -> Array:
         try:
-            return np.asarray(self.function(*arguments))
+            if self.general:  # most calls of a search, and they never print
+                return np.asarray(self.function(*arguments))
+            with _PRINTING:
+                return np.asarray(self.function(*arguments))
         except Exception as error:
+            for_one_row = any(sign in str(error) for sign in ("truth value", "to Python scalars"))
+            advice = (
+                "With `if` or `math`, use @primitive(vectorize=True)."
+                if for_one_row
+                else "Correct it, or return NaN for the rows where it is undefined."
+            )
             raise ComposeError(
-                f"Primitive {self.name!r} raised {type(error).__name__}: {error}. Correct it, or return NaN "
-                "for the rows where it is undefined. With `if` or `math`, use @primitive(vectorize=True)."
+                f"Primitive {self.name!r} raised {type(error).__name__}: {error}. {advice}"
             ) from error
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """No other process can import a user's file by name, so its functions are pickled whole."""
+        own = getattr(self.function, "function", self.function)
+        if _packing.get() or not str(getattr(own, "__module__", "")).startswith(USER_MODULE):
+            return super().__reduce_ex__(protocol)
+        import cloudpickle
+
+        token = _packing.set(True)  # the function refers back to this spec
+        try:
+            return pickle.loads, (cloudpickle.dumps(self),)
+        finally:
+            _packing.reset(token)
+
+    def __deepcopy__(self, memo: object) -> "Primitive":
+        return self
 
 
 def spec_of(function: object) -> Primitive:

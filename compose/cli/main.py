@@ -2,13 +2,14 @@
 
 import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 from compose.cli import demo, dig, explain, fit, models, train
 from compose.cli.options import note, say
-from compose.primitives.errors import ComposeError
+from compose.primitives.errors import ComposeError, ComposeWarning
 
 app = typer.Typer(
     help="Find a short, traceable classifier, and dig only where it pays.",
@@ -39,11 +40,17 @@ def _options(
     pass
 
 
+def _show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+    note(message if issubclass(category, ComposeWarning) else f"Warning: {message}")
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a letter of a column's name
     try:
-        app()
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app()
     except OSError as error:
         note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
         sys.exit(2)

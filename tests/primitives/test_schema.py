@@ -1,4 +1,5 @@
 import keyword
+from datetime import date, time, timedelta
 
 import numpy as np
 import pandas as pd
@@ -154,3 +155,53 @@ def test_a_trace_adds_up(build, table):
     shares = trace.filter(like="share of").sum(axis=1)
     assert np.allclose(trace["intercept"] + shares, trace["log-odds"])
     assert np.allclose(np.stack(trace["diff(curve)"]), np.diff(table.filter(like="g")))
+
+
+def test_an_ordered_category_counts_as_its_rank_and_can_have_a_direction():
+    grades = ["low", "high", None, "mid", "low"]
+    frame = pd.DataFrame({"a": pd.Categorical(grades, ["low", "mid", "high"], ordered=True), "b": grades})
+    facts = {"a": Column(direction="rising"), "b": Column(order=["low", "mid", "high"], direction="rising")}
+    for field in (schema := infer_schema(frame, columns=facts)).fields:
+        assert (field.read(frame).tolist(), field.direction) == ([0, 2, 1, 1, 0], 1)
+        assert "'low' is 0, 'mid' is 1, 'high' is 2" in field.rules()
+    new = pd.DataFrame({"a": ["HIGH ", "extreme"], "b": "mid"})
+    assert schema.read(new)["a"].tolist() == [2, 1]
+    assert dict(schema.cautions(new))["unseen category in a"].tolist() == [False, True]
+    with pytest.raises(ComposeError, match="row 3 has 'mid'"):
+        infer_schema(frame, columns={"b": Column(order=["low", "high"])})
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pd.to_timedelta([6, 18], "h"),
+        pd.Series([timedelta(hours=6), timedelta(hours=18)], dtype=object),
+        [time(6), time(18)],
+        ["0 days 06:00:00", "0 days 18:00:00"],
+        ["6:00", "6:00 PM"],
+    ],
+)
+def test_lengths_of_time_are_days(cells):
+    frame = pd.DataFrame({"stay": cells})
+    assert infer_schema(frame).read(frame)["stay"].tolist() == [0.25, 0.75]
+
+
+def test_date_objects_are_days():
+    frame = pd.DataFrame({"seen": [date(1970, 1, 3), date(1971, 1, 1)]})
+    assert infer_schema(frame).read(frame)["seen"].tolist() == [2, 365]
+
+
+@pytest.mark.parametrize(
+    ("trained", "met", "expected"),
+    [
+        ([0.1, 0.2], np.float32([0.1, 0.2]), ["0.1", "0.2"]),
+        ([0.1, 0.2], np.float32([0.1, 0.2]).astype(float), ["0.1", "0.2"]),
+        (np.float32([0.1, 0.2]), [0.1, 0.2], ["0.1", "0.2"]),
+        ([1067, 2], ["01067", "2.0"], ["1067", "2"]),
+        (["1067", "2"], ["01067", "2.0"], ["01067", "2"]),
+        (["01067", "1.1", "1.10"], [1067, 1.1], ["01067", "1.1"]),
+    ],
+)
+def test_numbers_match_a_code_by_value_and_text_by_spelling(trained, met, expected):
+    schema = infer_schema(pd.DataFrame({"code": trained}), columns={"code": Column(category=True)})
+    assert schema.read(pd.DataFrame({"code": met}))["code"].tolist() == expected
