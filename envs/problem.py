@@ -48,6 +48,10 @@ class Problem:
         schema = infer_schema(frame, vectors, columns, library)
         return Problem(schema, schema.read(frame), codes * 1.0, np.ones(len(frame)), np.zeros(len(frame)))
 
+    @staticmethod
+    def of(schema: Schema, inputs: Mapping[str, Array], labels: Likelihood) -> Problem:
+        return Problem(schema, inputs, labels.target, labels.weight, labels.offset, type(labels))
+
     @property
     def rows(self) -> int:
         return len(self.weight)

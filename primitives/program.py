@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -162,6 +162,12 @@ class Inputs(dict[str, Array]):
     def __init__(self, arrays: Mapping[str, Array], rows: int) -> None:
         super().__init__(arrays)
         self.rows = rows
+
+
+def logits(programs: Sequence[Program], inputs: Mapping[str, Array]) -> Array:
+    """(logits, rows): the score of each program, or of the only one less each of its cuts."""
+    scores, cuts = np.array([program.evaluate(inputs) for program in programs]), programs[0].cuts
+    return scores - np.array(cuts)[:, None] if cuts else scores
 
 
 def row_count(inputs: Mapping[str, Array]) -> int:

@@ -25,8 +25,8 @@ def check_weights(weight: Any, rows: int) -> Array:
     return values
 
 
-def encode_labels(labels: Any, weight: Array, positive: Any = None) -> tuple[Array, Array]:
-    """Each row's class number, and the classes: sorted, but with `positive` last."""
+def encode_labels(labels: Any, weight: Array, positive: Any = None, order: Any = None) -> tuple[Array, Array]:
+    """Each row's class number, and the classes: sorted or in `order`, and of two, `positive` last."""
     values = np.asarray(labels)
     if values.shape != weight.shape:
         raise ComposeError(f"There are {len(weight)} rows, but the labels have shape {values.shape}.")
@@ -49,6 +49,21 @@ def encode_labels(labels: Any, weight: Array, positive: Any = None) -> tuple[Arr
         )
     if positive is not None and positive not in classes.tolist():
         raise ComposeError(f"The positive class {positive!r} is not among the labels {classes.tolist()}.")
+    if order is not None:
+        listed = pd.Index(order)
+        if not listed.is_unique or not (known := pd.Index(classes).isin(listed)).all():
+            fault = f"lacks {classes[~known].tolist()[0]!r}" if listed.is_unique else "has one twice"
+            raise ComposeError(f"The order of the classes, {listed.tolist()}, {fault}.")
+        # A class without weight has no cut point. Its rows get the number -1, and are left out anyway.
+        ordered = present[listed.get_indexer(present).argsort()]
+        codes, classes = pd.Index(ordered).get_indexer(classes)[codes], ordered
     if len(classes) == 2 and positive is not None and classes.tolist()[0] == positive:
         return 1 - codes, classes[::-1]
     return codes, classes
+
+
+def stated_order(labels: Any, order: Any) -> Any:
+    """`order`, or else that of labels which are an ordered pandas Categorical of three or more classes."""
+    if order is None and getattr(getattr(labels, "dtype", None), "ordered", False) and len(set(labels)) > 2:
+        return labels.dtype.categories
+    return order

@@ -1,8 +1,9 @@
-"""From a table to a model: schema, rounds of games, and the finishing step, for each class."""
+"""From a table to a model: the schema, the search and the finishing step."""
 
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -17,42 +18,53 @@ from threadpoolctl import ThreadpoolController
 from compose.agents.base import make_agent
 from compose.envs.board import Board
 from compose.envs.infer import infer_schema, vector_columns
+from compose.envs.likelihoods import Binary, Likelihood, Multinomial, Ordinal
 from compose.envs.problem import Problem
 from compose.envs.rules import Rules
+from compose.fit import magnitudes
 from compose.fit.clock import Clock
-from compose.fit.finish.choose import finish
-from compose.fit.finish.draft import Finished
-from compose.fit.finish.weigh import Scales
-from compose.fit.labels import check_weights, encode_labels
-from compose.fit.rounds import explore
+from compose.fit.copies import originals
+from compose.fit.finish.choose import ROWS, as_stated, finish
+from compose.fit.finish.project import Step
+from compose.fit.finish.terms import Candidate, candidates
+from compose.fit.labels import check_weights, encode_labels, stated_order
+from compose.fit.rounds import Findings, explore
 from compose.fit.settings import Settings as Settings
 from compose.fit.verdicts import verdicts
-from compose.model import Frontier, FrontierPoint, Model
-from compose.primitives.errors import ComposeError
+from compose.model import Frontier, Model
+from compose.primitives.errors import ComposeError, ComposeWarning
 from compose.primitives.expression import Const, Expression, input_names, summands
-from compose.primitives.formula import parse, to_text
+from compose.primitives.formula import parse
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library
 from compose.primitives.probe import quietly
 from compose.primitives.program import Program, Term
 from compose.primitives.schema import Schema, as_frame, match_name
+from compose.primitives.values import read_gaps
 from compose.tables.screen import screen
 
 Progress = Callable[[float], None]
+
+
+class LeftOutWarning(ComposeWarning):
+    """A column is no input, because it would mislead."""
 
 
 @dataclass(frozen=True)
 class SearchReport:
     """What a fit did."""
 
-    candidates: int  # scored, over all rounds and classes
-    expansions: int  # states whose moves were scored
-    seconds: float
-    interrupted: bool  # by Ctrl-C or the time limit
-    found: bool  # False if nothing predicted better than chance
-    left_out: Mapping[str, str]  # columns, each with the reason
-    verdicts: Mapping[str, str]  # why each of the expert's functions was kept or dropped
+    candidates: int = 0  # scored
+    expansions: int = 0  # states whose moves were scored
+    seconds: float = 0.0
+    interrupted: bool = False  # by Ctrl-C or the time limit
+    found: bool = False  # False if nothing predicted better than chance
+    left_out: Mapping[str, str] = field(default_factory=dict)  # columns, each with the reason
+    verdicts: Mapping[str, str] = field(
+        default_factory=dict
+    )  # why each expert's function was kept or dropped
     tree: Any = field(default=None, repr=False)  # MCTS's tree, from the game that found the best term
+    copies: int = 0  # rows that were set aside as copies of others
 
 
 def fit(
@@ -62,25 +74,36 @@ def fit(
     weight: Any = None,
     positive: Any = None,
     progress: Progress | None = None,
+    clock: Clock | None = None,
 ) -> tuple[Model, SearchReport]:
     """Fit labels of two or more classes. Weights are relative; a row of weight 0 is left out."""
-    frame = as_frame(table)
+    began, frame, order = time.time(), as_frame(table), stated_order(labels, settings.order)
     weight = check_weights(weight, len(frame))
-    codes, classes = encode_labels(labels, weight, positive)
+    codes, classes = encode_labels(labels, weight, positive, order)
+    if not weight.all():
+        frame, codes, weight = frame[weight > 0], codes[weight > 0], weight[weight > 0]
+    columns, (frame, left_out) = frame.columns.tolist(), _screened(frame, settings)
+    firsts, groups, sizes = np.unique(originals(frame, codes), return_inverse=True, return_counts=True)
+    if copies := len(frame) - len(firsts):
+        codes, weight = codes[firsts], np.bincount(groups, weight) / sizes
+        frame, more = _screened(frame.iloc[firsts], settings)  # an id that was copied too shows only now
+        left_out |= more
     # Rescale to the effective number of rows, so that large or tiny weights are not taken for evidence.
     weight = weight / weight.max()
     weight *= weight.sum() / (weight @ weight)
-    targets = [1.0 * (codes == code) for code in range(len(classes))][len(classes) == 2 :]
-    model, report = _fit(frame, targets, classes, weight, np.zeros(len(frame)), settings, progress)
+    likelihood = _likelihood(codes, len(classes), weight, order is not None)
+    model, report = _fit(frame, likelihood, settings, began, progress, clock or Clock())
     name = getattr(labels, "name", None)
-    return replace(model, target=name if isinstance(name, str) else model.target), report
+    target = name if isinstance(name, str) else model.target
+    model = replace(model, classes=classes, target=target, facts={"columns": columns})
+    return model, replace(report, left_out=left_out, copies=copies)
 
 
 def fit_soft(
     table: Any, probability: Any, weight: Any, settings: Settings, offset: Any = None
 ) -> tuple[Model, SearchReport]:
     """Fit probabilities. Each weight counts as that many rows; `offset` is log-odds known beforehand."""
-    frame = as_frame(table)
+    began, frame = time.time(), as_frame(table)
     weight = check_weights(weight, len(frame))
     target = np.array(probability, dtype=np.float64)
     known = np.zeros(len(frame)) if offset is None else np.array(offset, dtype=np.float64)
@@ -88,43 +111,44 @@ def fit_soft(
         raise ComposeError("Give one probability, and one finite offset if any, for each row.")
     if not ((target >= 0) & (target <= 1)).all():
         raise ComposeError("Soft targets must be probabilities from 0 to 1.")
-    return _fit(frame, [target], np.array([0, 1]), weight, known, settings, None)
+    used = weight > 0
+    kept, left_out = _screened(frame if used.all() else frame[used], settings)
+    model, report = _fit(
+        kept, Binary(target[used], weight[used], known[used]), settings, began, None, Clock()
+    )
+    return replace(model, facts={"columns": frame.columns.tolist()}), replace(report, left_out=left_out)
 
 
 def refit(model: Model, formula: str, table: Any, labels: Any) -> Model:
     """The model with this formula's terms instead, and their weights fitted to the labels."""
     frame = as_frame(table)
-    expressions = _distinct(summands(*_parsed(formula, model.library, model.schema)))
+    expressions = _summands(formula, model.library, model.schema)
     schema = model.schema.only(input_names(*expressions))
-    truth = np.asarray(labels).ravel()
-    if len(truth) != len(frame) or not np.isin(truth, model.classes).all():
+    codes, ordered = pd.Index(model.classes).get_indexer(np.asarray(labels).ravel()), model.link == "ordinal"
+    if len(codes) != len(frame) or (codes < 0).any():
         raise ComposeError(f"Give one label for each row, from the model's classes {model.classes.tolist()}.")
-    points = []
-    for outcome in model.outcomes:
-        problem = Problem(
-            schema, schema.read(frame), 1.0 * (truth == outcome), *np.outer([1.0, 0.0], np.ones(len(frame)))
-        )
-        with quietly():
-            program, loss = Scales(expressions, problem).weigh(
-                list(range(len(expressions))), problem.target, 0.25
-            )
-        points.append(FrontierPoint(program, loss / len(frame)))
-    frontiers = [
-        Frontier(
-            tuple(
-                sorted(
-                    [new, *(old for old in frontier if old.size != new.size)], key=lambda point: point.size
-                )
-            )
-        )
-        for new, frontier in zip(points, model.frontiers, strict=True)
-    ]
+    if ordered and len(set(codes)) < len(model.classes):
+        raise ComposeError(f"The cut points need rows of every class: {model.classes.tolist()}.")
+    likelihood = _likelihood(codes, len(model.classes), np.ones(len(frame)), ordered)
+    with quietly():
+        new = as_stated(expressions, Problem.of(schema, schema.read(frame), likelihood))
+    # Programs that were fitted one against the rest do not mix with a softmax.
+    old = zip(*model.frontiers, strict=True) if likelihood.link == model.link else ()
+    steps = {max(point.size for point in step): step for step in [*old, new]}
     return replace(
         model,
-        programs=tuple(point.program for point in points),
-        frontiers=tuple(frontiers),
+        programs=tuple(point.program for point in new),
+        frontiers=_frontiers([steps[size] for size in sorted(steps)]),
+        link=likelihood.link,
         facts=model.lasting_facts(("columns",)),
     )
+
+
+def _likelihood(codes: Array, classes: int, weight: Array, ordered: bool) -> Likelihood:
+    if classes == 2:
+        return Binary(1.0 * codes, weight, np.zeros(len(codes)))
+    family = Ordinal if ordered else Multinomial
+    return family(1.0 * (np.arange(classes)[:, None] == codes), weight, np.zeros(len(codes)))
 
 
 @cache
@@ -134,85 +158,120 @@ def _thread_pools() -> ThreadpoolController:
 
 def _fit(
     frame: pd.DataFrame,
-    targets: list[Array],
-    classes: Array,
-    weight: Array,
-    offset: Array,
+    likelihood: Likelihood,
     settings: Settings,
+    began: float,
     progress: Progress | None,
+    clock: Clock,
 ) -> tuple[Model, SearchReport]:
-    began = time.time()
-    library, agent = Library(settings.primitives), make_agent(settings.agent)
-    if not weight.all():
-        used = weight > 0
-        frame, targets, weight, offset = (
-            frame[used],
-            [target[used] for target in targets],
-            weight[used],
-            offset[used],
-        )
-    schema, left_out = _schema(frame, settings, library)
-    inputs = schema.read(frame)
+    """A model of the classes 0, 1, ..."""
+    library = Library(settings.primitives)
+    schema = infer_schema(frame, settings.vectors, settings.columns, library)
+    problem = Problem.of(schema, schema.read(frame), likelihood)
+    if likelihood.outputs > 1 and any(entry.direction for entry in schema.fields):
+        text = "Directions are ignored, since these classes have no order to rise through. State their order."
+        warnings.warn(text, ComposeWarning, stacklevel=4)
+    # Small matrices gain nothing from threads, and one thread gives the same sums everywhere.
+    with clock.catching_interrupt(), _thread_pools().limit(limits=1, user_api="blas"), quietly():
+        if settings.formula is None:
+            steps, rules, searches = _search(problem, library, settings, began, progress, clock)
+        else:
+            steps, searches = [as_stated(_summands(settings.formula, library, schema), problem)], []
+    model = Model(
+        np.arange(len(likelihood.shares)),
+        tuple(point.program for point in steps[-1]),
+        _frontiers(steps),
+        schema,
+        library,
+        link=likelihood.link,
+        complete=tuple(name for name in schema.columns if not read_gaps(frame[name]).any()),
+    )
+    return model, SearchReport(
+        candidates=sum(found.candidates for found in searches),
+        expansions=sum(found.expansions for found in searches),
+        seconds=time.time() - began,
+        interrupted=bool(searches) and clock(),
+        found=any(program.terms for program in model.programs),
+        verdicts=verdicts(model, rules, searches) if searches else {},
+        tree=searches[-1].tree if searches else None,
+    )
+
+
+def _search(
+    problem: Problem,
+    library: Library,
+    settings: Settings,
+    began: float,
+    progress: Progress | None,
+    clock: Clock,
+) -> tuple[list[Step], Rules, list[Findings]]:
+    schema, agent = problem.schema, make_agent(settings.agent)
     required = _distinct(_parsed(settings.required, library, schema))
     hints = _parsed(settings.hints, library, schema)
-    if (needed := Program(0.0, tuple(Term(1.0, item) for item in required)).size) > (
-        settings.max_nodes or inf
-    ):
+    needed = Program(0.0, tuple(Term(1.0, item) for item in required)).size
+    if needed > (settings.max_nodes or inf):
         raise ComposeError(f"The required terms need {needed} nodes, but max_nodes is {settings.max_nodes}.")
     rules = Rules(schema, library, _distinct([*required, *hints, *chain.from_iterable(map(summands, hints))]))
     seed = int(
         np.random.default_rng().integers(2**32) if settings.random_state is None else settings.random_state
     )
-    clock, searches, results = Clock(), [], []
-    # Small matrices gain nothing from threads, and one thread gives the same sums everywhere.
-    with clock.catching_interrupt(), _thread_pools().limit(limits=1, user_api="blas"):
-        for index, target in enumerate(targets):
-            if settings.time_limit is not None:
-                clock.deadline = began + settings.time_limit * (index + 0.9) / len(targets)
+    factors = magnitudes.factors(problem.inputs, {*input_names(*rules.hints), *rules.bound_inputs})
+    rescaled = {name: problem.inputs[name] * factor for name, factor in factors.items()}
+    views = _two_class_views(replace(problem, inputs={**problem.inputs, **rescaled}))
+    searches = []
+    offered: dict[Expression, Candidate] = {}
+    for index, view in enumerate(views):
+        clock.deadline = began + (settings.time_limit or inf) * (index + 0.9) / len(views)
 
-            def report(share: float, done: int = index) -> None:
-                if progress:
-                    progress((done + share) / len(targets))
+        def report(share: float, done: int = index) -> None:
+            if progress:
+                progress((done + share) / len(views))
 
-            problem, rng = (
-                Problem(schema, inputs, target, weight, offset),
-                np.random.default_rng([seed, index]),
-            )
-            board = Board(problem.sample(Board.ROWS, rng), rules)
-            found = explore(board, agent, settings, [seed, index], clock, report)
-            searches.append(found)
-            stopped = clock()
-            results.append(
-                finish(problem, rules, found.pool, found.ranked, required, settings.max_nodes, rng)
-            )
-    model = _assemble(results, classes, schema, library, frame.columns.tolist())
-    return model, SearchReport(
-        candidates=sum(found.candidates for found in searches),
-        expansions=sum(found.expansions for found in searches),
-        seconds=time.time() - began,
-        interrupted=stopped,
-        found=any(program.terms for program in model.programs),
-        left_out=left_out,
-        verdicts=verdicts(model, rules, searches),
-        tree=searches[-1].tree,
-    )
+        rng = np.random.default_rng([seed, index])
+        found = explore(
+            Board(view.sample(Board.ROWS, rng), rules), agent, settings, [seed, index], clock, report
+        )
+        searches.append(found)
+        for item in candidates(found.pool, found.ranked, required, rules, view.sample(ROWS, rng)):
+            offered[item.expression] = item.merged(offered.get(item.expression, item))
+    listed = [_in_own_units(item, factors) for item in offered.values()]
+    return finish(listed, len(required), problem, settings.max_nodes, rng), rules, searches
 
 
-def _schema(frame: pd.DataFrame, settings: Settings, library: Library) -> tuple[Schema, dict[str, str]]:
-    """The schema of the columns that will not mislead, and why the others were left out."""
+def _two_class_views(problem: Problem) -> list[Problem]:
+    """What the games are played on: each class against the rest, or a rank as a soft target."""
+    if problem.family is Binary:
+        return [problem]
+    ranks = np.linspace(0, 1, len(problem.target)) @ problem.target
+    targets = [ranks] if problem.family is Ordinal else problem.target
+    return [replace(problem, target=target, family=Binary) for target in targets]
+
+
+def _in_own_units(item: Candidate, factors: Mapping[str, float]) -> Candidate:
+    return item._replace(expression=magnitudes.in_own_units(item.expression, factors)) if factors else item
+
+
+def _screened(frame: pd.DataFrame, settings: Settings) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The columns that will not mislead, and why the others were left out."""
     names = frame.columns.tolist()
     if not names:
         raise ComposeError("The table has no column to learn from, besides the target.")
     vectors = vector_columns(names, settings.vectors)
     facts = {match_name(name, [*vectors, *names]): fact for name, fact in (settings.columns or {}).items()}
-    codes = [
-        n
-        for n, fact in facts.items()
-        if (fact.get("category") if isinstance(fact, Mapping) else getattr(fact, "category", False))
-    ]
-    left_out = screen(frame, [*facts, *(column for members in vectors.values() for column in members)], codes)
-    kept = frame.drop(columns=list(left_out)) if left_out else frame
-    return infer_schema(kept, vectors, facts, library), left_out
+    stated = {
+        name: fact if isinstance(fact, Mapping) else getattr(fact, "__dict__", {})
+        for name, fact in facts.items()
+    }
+    codes = [name for name, fact in stated.items() if fact.get("category") or fact.get("order") is not None]
+    left_out = screen(frame, [*facts, *chain.from_iterable(vectors.values())], codes)
+    for name, reason in left_out.items():
+        advice = f"To use it all the same, pass columns={{{name!r}: Column()}}."
+        warnings.warn(f"Column {name!r} is left out: {reason}. {advice}", LeftOutWarning, stacklevel=4)
+    return frame.drop(columns=list(left_out)) if left_out else frame, left_out
+
+
+def _summands(formula: str, library: Library, schema: Schema) -> list[Expression]:
+    return _distinct(summands(*_parsed(formula, library, schema)))
 
 
 def _parsed(formulas: Sequence[str] | str | None, library: Library, schema: Schema) -> list[Expression]:
@@ -224,17 +283,5 @@ def _distinct(terms: Iterable[Expression]) -> list[Expression]:
     return list(dict.fromkeys(term for term in terms if not isinstance(term, Const)))
 
 
-def _assemble(
-    results: list[Finished], classes: Array, schema: Schema, library: Library, columns: list[str]
-) -> Model:
-    frontiers = tuple(
-        Frontier(tuple(FrontierPoint(*point) for point in result.frontier)) for result in results
-    )
-    facts = {
-        "columns": columns,  # in the table's order, for arrays that come without names
-        "support": {to_text(term): share for result in results for term, share in result.support.items()},
-        "luck": [to_text(term) for result in results for term in result.luck],
-    }
-    return Model(
-        classes, tuple(result.program for result in results), frontiers, schema, library, facts=facts
-    )
+def _frontiers(steps: Sequence[Step]) -> tuple[Frontier, ...]:
+    return tuple(map(Frontier, zip(*steps, strict=True)))

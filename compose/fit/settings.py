@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from compose.primitives.errors import ComposeError
 
 if TYPE_CHECKING:
@@ -33,6 +35,9 @@ class Settings:
     time_limit: float | None = None
     n_jobs: int | None = 1
     random_state: int | None = 0
+    order: Sequence[Any] | None = None  # the classes, lowest first, if they have an order
+    formula: str | None = None  # terms to weigh as they stand, with no search
+    points: int | None = None  # the most conditions of a score in whole points, made after the search
 
     def __post_init__(self) -> None:
         def number(value: Any, kind: type = Real) -> bool:
@@ -56,6 +61,12 @@ class Settings:
                 lambda v: v is None or (number(v, Integral) and v >= 0),
                 "a whole number from 0, or None",
             ),
+            "points": (
+                lambda v: v is None or (number(v, Integral) and 1 <= v <= 10),
+                "from 1 to 10, or None",
+            ),
+            "formula": (lambda v: v is None or isinstance(v, str), "a formula as text"),
+            "order": (lambda v: v is None or np.ndim(v) == 1, "a list of the classes, lowest first"),
             "vectors": (
                 lambda v: v is None or isinstance(v, Mapping),
                 "a mapping such as {'curve': 'gate_*'}",

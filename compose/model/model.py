@@ -22,7 +22,7 @@ from compose.primitives.kinds import Array
 from compose.primitives.library import Library, Source
 from compose.primitives.links import LINKS, Link
 from compose.primitives.probe import quietly
-from compose.primitives.program import Inputs, Program
+from compose.primitives.program import Inputs, Program, logits
 from compose.primitives.schema import Field, Schema, as_frame
 
 UNDEFINED_RULE = "A term that is undefined for a row adds its training average, and the row is marked."
@@ -84,9 +84,7 @@ class Model:
         return scores[0] if len(scores) == 1 else np.column_stack(scores)
 
     def _probabilities(self, inputs: Inputs) -> Array:
-        scores = np.array([program.evaluate(inputs) for program in self.programs])
-        cuts = self.programs[0].cuts
-        return LINKS[self.link](scores - np.array(cuts)[:, None] if cuts else scores)
+        return LINKS[self.link](logits(self.programs, inputs))
 
     def predict_proba(self, table: Any) -> Array:
         """(rows, classes)."""
@@ -209,7 +207,7 @@ class Model:
             else replace(self, programs=programs, facts=self.lasting_facts())
         )
 
-    def lasting_facts(self, names: Sequence[str] = ("columns", "support", "luck")) -> dict[str, Any]:
+    def lasting_facts(self, names: Sequence[str] = ("columns", "sways")) -> dict[str, Any]:
         """The facts that still hold for another program. Scores do not."""
         return {name: self.facts[name] for name in names if name in self.facts}
 

@@ -1,43 +1,59 @@
 """One test of the whole table: do its inputs say anything at all about the labels?"""
 
-from collections.abc import Sequence
-
 import numpy as np
-import pandas as pd
+from scipy.special import logsumexp
+from scipy.stats import rankdata
 
 from compose.envs.problem import Problem
-from compose.fit.finish.terms import standardise
-from compose.primitives.expression import Apply, Expression
+from compose.fit.finish.terms import Terms, standardise
+from compose.primitives.expression import Apply
 from compose.primitives.kinds import Array
 
-LEVEL = 0.12
+LEVEL = 0.15  # lenient, since a formula on a faint signal is still of use, and its terms are called tentative
 _DRAWS = 999
+_DRAWN_VALUES = 2**22  # held at once
+_BOWL_CHARGE = 1.5  # nats; risk that is high at both ends is rarer than a trend
+_SHRINKAGE = 0.75  # a gain counts for this much under a prior of three times its own variance
 
 
-def p_value(stated: Sequence[Expression], problem: Problem, p: Array, rng: np.random.Generator) -> float:
-    """Compare the labels with labels drawn at random with probabilities `p`.
+def p_value(terms: Terms, problem: Problem, rng: np.random.Generator) -> float:
+    """Compare the labels with labels drawn at random from the fit with no term.
 
-    Only terms that were fixed before looking at the labels may take part: `stated`, and the components of
-    vectors. A composed term that has paid its charge is evidence of its own, and needs no test.
+    Only what was fixed before looking at the labels may take part: columns, the expert's terms, and the
+    components of vectors. A composed term that has paid its charge is evidence of its own, and needs no test.
     """
+    likelihood, scores = problem.likelihood, problem.null.scores
+    fixed = terms.stated | [not isinstance(item, Apply) for item in terms.expressions]
     vectors = [values.T for values in problem.inputs.values() if values.ndim == 2]
-    ranks = pd.DataFrame(np.vstack([problem.exact(stated), *vectors]).T).rank().to_numpy().T.copy()
-    curvature = problem.weight * p * (1 - p)
-    standardise(ranks, curvature)
-    bowls = np.abs(ranks)  # for risk that is high at both ends
-    standardise(bowls, curvature)
-    drawn = np.sqrt(problem.weight) * ((rng.random((_DRAWS, problem.rows)) < p) - p)
-    residuals = np.vstack([problem.weight * (problem.target - p), drawn])
-    residuals -= residuals.sum(axis=1, keepdims=True) * (curvature / curvature.sum())
-    # As in a permutation test, a draw with more positives must not count for more.
-    residuals[1:] *= np.sqrt(curvature.sum() / ((drawn**2).sum(axis=1, keepdims=True) + 1e-12))
-    scores = (residuals.astype(np.float32) @ np.vstack([ranks, bowls]).T.astype(np.float32)) ** 2 / (
-        2 * curvature.sum()
+    ranks, curvature = (
+        rankdata(np.vstack([terms.values[fixed], *vectors]), axis=1),
+        likelihood.curvature(scores),
     )
-    scores[:, len(ranks) :] -= 1.5
-    # The log of a mean Bayes factor: it notices one strong column as well as many weak ones.
-    scores[:, : len(stated)] += [
-        np.log(len(ranks)) * isinstance(item, Apply) for item in stated
-    ]  # the expert's own
-    statistic = np.logaddexp.reduce(0.75 * scores, axis=1)
-    return float((statistic >= statistic[0]).mean())
+    if not len(ranks):
+        return 1.0
+    standardise(ranks, curvature.sum(axis=0))
+    bowls = np.abs(ranks)
+    standardise(bowls, curvature.sum(axis=0))
+    features = np.vstack([ranks, bowls]).T.astype(np.float32)
+    log_prior = np.repeat([0, -_BOWL_CHARGE], len(ranks))
+    log_prior[: fixed.sum()] += np.log(len(ranks)) * terms.stated[fixed]  # each weighs as all the rest
+    information = curvature.sum(axis=1, keepdims=True)
+
+    def statistic(gradients: Array, variances: Array) -> Array:
+        """The log of a mean Bayes factor: it notices one strong column as well as many weak ones."""
+        slopes = (gradients.reshape(-1, problem.rows).astype(np.float32) @ features).reshape(
+            *gradients.shape[:2], -1
+        )
+        gains = (slopes**2 / (2 * variances + 1e-12)).sum(axis=1) + log_prior
+        return logsumexp(_SHRINKAGE * gains, axis=1)
+
+    observed, beaten = statistic(likelihood.gradient(scores)[None], information), 1
+    batches = min(_DRAWS, 1 + _DRAWS * likelihood.shares.size // _DRAWN_VALUES)
+    for batch in np.array_split(range(_DRAWS), batches):
+        drawn = likelihood.gradient(scores, likelihood.draw(scores, len(batch), rng)) / np.sqrt(
+            problem.weight
+        )
+        # As in a permutation test, a draw with more of a rare class must not count for more.
+        variances = np.maximum((drawn**2).sum(axis=2, keepdims=True), 0.25 * information)
+        beaten += (statistic(drawn, variances) >= observed).sum()
+    return float(beaten / (_DRAWS + 1))

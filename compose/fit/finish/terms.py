@@ -1,42 +1,113 @@
-"""The pool as a table of standardised values."""
+"""What the search found, as a table of standardised values. Nothing else here knows how it searches."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from compose.envs.likelihoods.logistic import Fit, probability
+from compose.envs.board import Board
 from compose.envs.pool import Pool
 from compose.envs.problem import Problem
 from compose.envs.rules import THRESHOLD_CHARGE, Rules
-from compose.envs.scoring.finalists import Finalist, core
-from compose.primitives.expression import Apply, Expression, evaluate, input_names, nodes
+from compose.envs.scoring.finalists import Finalist, judge
+from compose.envs.scoring.finalists import core as core
+from compose.envs.scoring.objectives import LogLoss
+from compose.fit.conditions import exact_conditions
+from compose.fit.finish.resolution import PROBES, only_rounding, with_probes
+from compose.primitives.expression import Apply, Const, Expression, evaluate, evaluate_all, input_names, nodes
 from compose.primitives.kinds import Array
 from compose.primitives.program import TERM_OVERHEAD
 
 _CHUNK_VALUES = 2**21
-_MOST_UNDEFINED = 0.25
-_FOUND = 60  # composed terms taken from the pool
+_MOST_UNDEFINED = 0.25  # of the rows; past this a term is mostly its average
+_FOUND = 60  # composed terms taken from the pool; only the best few ever pay their charge
+_CONFIRMED = 12  # finalists that are tuned again on a large table
+
+
+class Source(NamedTuple):
+    """A scalar that terms reshape and combine: a column, a category, a vector's reduction or a hint."""
+
+    expression: Expression
+    charge: float
+    stated: bool
+
+
+class Candidate(NamedTuple):
+    expression: Expression
+    charge: float  # nats: minus the log of its prior probability
+    sources: tuple[Source, ...]
+    simple: bool = False  # a game can start with it, so the labels hardly picked it
+    box: bool = False
+    stated: bool = False  # a hint, a required term, or a primitive bound to columns
+    gain: float = -np.inf  # nats on its own, if the search tuned it
+    exact: bool = False  # one of a few conditions that decide every label between them
+
+    def merged(self, twin: Candidate) -> Candidate:
+        """With what is known of a term that has the same values."""
+        return self._replace(gain=max(self.gain, twin.gain), exact=self.exact or twin.exact)
+
+
+def candidates(
+    pool: Pool, finalists: Sequence[Finalist], required: Sequence[Expression], rules: Rules, problem: Problem
+) -> list[Candidate]:
+    """The required terms, then all that the search offers. `problem` has the rows that will choose."""
+    if problem.rows > Board.ROWS:  # more rows than nominated the finalists
+        board = Board(problem, rules)
+        judged = (judge(board, item.term, cast(LogLoss, board.objective)) for item in finalists[:_CONFIRMED])
+        finalists = list(filter(None, judged))
+    tuned = {}
+    for finalist in finalists:
+        tuned[finalist.rule] = (finalist.charge + THRESHOLD_CHARGE, finalist.rule_gain)
+        tuned[finalist.term] = (finalist.charge, finalist.term_gain)
+    found = [entry for later in (False, True) for entry in pool.best(_FOUND, each=8, corrections=later)]
+    offered = dict.fromkeys([*pool.basics, *tuned, *(core(entry.expression) for entry in found)])
+    sources = _source_finder(rules)
+
+    def described(item: Expression) -> Candidate:
+        charge, gain = tuned.get(item) or (rules.charge(item), -np.inf)
+        simple, box = item in pool.basics, item in pool.boxes
+        return Candidate(item, charge, sources(item), simple, box, rules.stated(item), gain)
+
+    conditions = [described(item)._replace(exact=True) for item in exact_conditions(problem)]
+    return [*map(described, [*required, *offered]), *conditions]
+
+
+def _source_finder(rules: Rules) -> Callable[[Expression], tuple[Source, ...]]:
+    @cache
+    def sources(node: Expression) -> tuple[Source, ...]:
+        stated = rules.stated(node)
+        if (
+            isinstance(node, Apply)
+            and not stated
+            and all(s.shape != "vector" for s in node.primitive.operands)
+        ):
+            parts = [sources(argument) for argument in node.arguments if not isinstance(argument, Const)]
+            return parts[0] if len(parts) == 1 else tuple(dict.fromkeys(sum(parts, ())))
+        return (Source(node, rules.charge(node), stated),)
+
+    return sources
 
 
 @dataclass(frozen=True)
 class Terms:
-    """Each array has one entry a term."""
+    """Each array has one entry a term. `Candidate` describes most."""
 
     expressions: list[Expression]
-    values: (
-        Array  # float32 (terms, rows), with weighted mean 0 and variance 1; an undefined value counts as 0
-    )
+    values: Array  # float32 (terms, rows), of weighted mean 0 and variance 1; an undefined value counts as 0
     sizes: Array  # the nodes that it adds to a program
     charges: Array
     signs: Array  # the sign that a stated direction demands of the weight, or 0
-    simple: Array  # True for the terms that a game can start with
-    boxes: Array  # True for the stock's random boxes
-    stated: Array  # True for hints, and for primitives bound to columns
-    gains: Array  # on its own, to second order
-    worth: Array  # on its own, exactly and less its charge; -inf unless it was a finalist
+    simple: Array
+    boxes: Array
+    stated: Array
+    tuned_gains: Array
+    exact: Array
+    sources: list[Source]
+    uses: Array  # (most sources, terms): indices into `sources`, padded with -1
 
     def __len__(self) -> int:
         return len(self.expressions)
@@ -60,51 +131,40 @@ def standardise(values: Array, weight: Array) -> tuple[Array, Array]:
     return means, np.where(varied, deviations * peaks, 0.0)
 
 
-def tabulate(
-    pool: Pool,
-    finalists: Sequence[Finalist],
-    required: Sequence[Expression],
-    rules: Rules,
-    problem: Problem,
-    null: Fit,
-) -> Terms:
-    """The usable terms, with the required ones first. Of two that differ only in scale, the shorter stays."""
-    worth, charges = {}, {}
-    for finalist in finalists:
-        for term, gain, extra in (
-            (finalist.rule, finalist.rule_gain, THRESHOLD_CHARGE),
-            (finalist.term, finalist.term_gain, 0.0),
-        ):
-            charges[term] = finalist.charge + extra
-            worth[term] = gain - charges[term]
-    found = [entry for later in (False, True) for entry in pool.best(_FOUND, each=8, corrections=later)]
-    offered = dict.fromkeys([*pool.basics, *worth, *(core(entry.expression) for entry in found)])
-    listed = [*required, *sorted(offered, key=lambda item: 0 if rules.stated(item) else item.size)]
-    values, usable, signatures = _standardised(listed, problem)
+def tabulate(offered: Sequence[Candidate], required: int, problem: Problem) -> Terms:
+    """The `required` first terms and the usable rest. Of two equal up to scale, the shorter stays."""
+    others = sorted(offered[required:], key=lambda item: 0 if item.stated else item.expression.size)
+    listed = [*offered[:required], *others]
+    values, usable, signatures = _standardised([item.expression for item in listed], problem)
     directed = {field.name: field.direction for field in problem.schema.fields if field.direction}
-    signs = dict.fromkeys(range(len(required)), 0)  # of the terms that stay
-    firsts = dict(zip(signatures, required, strict=False))
+    directed = directed if problem.likelihood.outputs == 1 else {}
+    signs = dict.fromkeys(range(required), 0)  # of the terms that stay
+    firsts = dict(zip(signatures, range(required), strict=False))
     for index in usable:
-        expression = listed[index]
+        item = listed[index]
         if (twin := firsts.get(signatures[index])) is not None:
-            if expression in worth:
-                worth.setdefault(twin, worth[expression])
-        elif (sign := _demanded_sign(expression, problem, directed) if directed else 0) is not None:
-            signs[index], firsts[signatures[index]] = sign, expression
-    expressions, values = [listed[index] for index in signs], values[list(signs)]
-    p = probability(null.log_odds)
-    gradients = values @ (problem.weight * (problem.target - p)).astype(np.float32)
+            listed[twin] = listed[twin].merged(item)
+        elif (sign := _demanded_sign(item.expression, problem, directed) if directed else 0) is not None:
+            signs[index], firsts[signatures[index]] = sign, index
+    kept = [listed[index] for index in signs]
+    numbers: dict[Source, int] = {}
+    uses = np.full((max((len(item.sources) for item in kept), default=1) + 1, len(kept)), -1)
+    for index, item in enumerate(kept):
+        for place, source in enumerate(item.sources):
+            uses[place, index] = numbers.setdefault(source, len(numbers))
     return Terms(
-        expressions,
-        values,
-        sizes=np.array([item.size + TERM_OVERHEAD for item in expressions], np.float32),
-        charges=np.array([charges.get(item) or rules.charge(item) for item in expressions]),
+        [item.expression for item in kept],
+        values[list(signs)],
+        sizes=np.array([item.expression.size + TERM_OVERHEAD for item in kept], np.float32),
+        charges=np.array([item.charge for item in kept]),
         signs=np.array(list(signs.values()), np.float32),
-        simple=np.array([item in pool.basics for item in expressions], bool),
-        boxes=np.array([item in pool.boxes for item in expressions], bool),
-        stated=np.array([rules.stated(item) for item in expressions], bool),
-        gains=gradients**2 / (2 * problem.weight @ (p * (1 - p)) + 1e-12),
-        worth=np.array([worth.get(item, -np.inf) for item in expressions]),
+        simple=np.array([item.simple for item in kept], bool),
+        boxes=np.array([item.box for item in kept], bool),
+        stated=np.array([item.stated for item in kept], bool),
+        tuned_gains=np.array([item.gain for item in kept]),
+        exact=np.array([item.exact for item in kept], bool),
+        sources=list(numbers),
+        uses=uses,
     )
 
 
@@ -115,12 +175,13 @@ def _standardised(
     values = np.empty((len(expressions), problem.rows), np.float32)
     usable: list[int] = []
     signatures: list[float] = []
-    step = max(_CHUNK_VALUES // problem.rows, 1)
+    inputs, step = with_probes(problem.inputs, problem.rows), max(_CHUNK_VALUES // problem.rows, 1)
     for start in range(0, len(expressions), step):
         chunk = expressions[start : start + step]
-        exact = problem.exact(chunk)
+        probed = evaluate_all(chunk, inputs, problem.rows + PROBES)
+        exact, spurious = probed[:, : problem.rows], only_rounding(probed)
         undefined = (1 - np.isfinite(exact).mean(axis=1)).tolist()
-        varied = np.flatnonzero(standardise(exact, problem.weight)[1] > 0).tolist()
+        varied = np.flatnonzero((standardise(exact, problem.weight)[1] > 0) & ~spurious).tolist()
         usable += [
             start + line for line in varied if not undefined[line] or _excused(chunk[line], undefined[line])
         ]

@@ -1,97 +1,119 @@
-"""Turn chosen terms into a program whose printed constants are the real ones."""
+"""Turn chosen terms into programs whose printed constants are the real ones, with their uncertainty."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 
-from compose.envs.likelihoods.logistic import fit_logistic
 from compose.envs.problem import Problem
 from compose.fit.finish.terms import standardise
-from compose.primitives.expression import Apply, Const, Expression, evaluate
+from compose.primitives.expression import Expression
 from compose.primitives.formula import shorten
-from compose.primitives.kinds import Array, Operand
-from compose.primitives.operators import ADD, MULTIPLY, SUBTRACT
-from compose.primitives.program import Program, Term
+from compose.primitives.kinds import Array
+from compose.primitives.program import Program, Term, Uncertainty, Verdict
 
+ABSENT = 1e9  # the ridge of a term that an output leaves out
 _SLACK = 0.01  # rounding a weight may move the log-odds by this much, for each deviation of its term
+_VAGUE = 0.02  # the ridge behind an interval: just enough to keep it finite when terms nearly coincide
+_NOTICEABLE = 0.02  # the share by which shrunk weights must fall short, for the legend to say so
 
 
-def rounded(expression: Expression, problem: Problem, tolerance: float = 0.01) -> Expression:
-    """Give each constant the fewest digits that move its parent by less than `tolerance` of its spread."""
-    if not isinstance(expression, Apply):
-        return expression
-    primitive = expression.primitive
-    arguments = [rounded(argument, problem, tolerance) for argument in expression.arguments]
-    for index, (slot, argument) in enumerate(zip(primitive.arguments, arguments, strict=True)):
-        if not (isinstance(argument, Const) and isinstance(slot, Operand)):
-            continue
-        exact = float(argument.value)
-        if primitive == MULTIPLY:
-            arguments[index] = Const(shorten(exact, 0.3 * tolerance * abs(exact)))
-            continue
-        values = [
-            item.value if isinstance(item, Const) else evaluate(item, problem.inputs) for item in arguments
-        ]
-        before = primitive(*values) * 1.0
-        allowed = 0.0 if primitive.result.shape == "flag" else tolerance * _spread(before)
-        for digits in range(1, 17):
-            values[index] = float(f"{exact:.{digits}g}")
-            # One digit is only taken if the data agree closely: it would move a threshold too far.
-            if (digits > 1 or values[index] == exact) and not (
-                np.abs(primitive(*values) - before) > allowed
-            ).any():
-                break
-        arguments[index] = Const(values[index])  # type: ignore[arg-type]
-    return _signed(Apply(primitive, tuple(arguments)))
+class Weighed(NamedTuple):
+    programs: tuple[Program, ...]  # one for each output
+    scores: Array
+    loss: float  # the mean on the training rows
 
 
-def _spread(values: Array) -> float:
-    return float(np.abs(values - np.median(values)).mean())
-
-
-def _signed(node: Apply) -> Apply:
-    """Write a + -2*b as a - 2*b, and a - -3 as a + 3. The values are exactly the same."""
-    if node.primitive not in (ADD, SUBTRACT):
-        return node
-    left, right = node.arguments
-    scaled = isinstance(right, Apply) and right.primitive == MULTIPLY
-    number = right.arguments[0] if isinstance(right, Apply) and scaled else right
-    if not (isinstance(number, Const) and float(number.value) < 0):
-        return node
-    positive: Expression = Const(-float(number.value))
-    if isinstance(right, Apply):
-        positive = Apply(MULTIPLY, (positive, right.arguments[1]))
-    return Apply(SUBTRACT if node.primitive == ADD else ADD, (left, positive))
-
-
-class Scales:
+class Weigher:
     """Some terms, ready to be weighed in any combination."""
 
-    def __init__(self, expressions: Sequence[Expression], problem: Problem) -> None:
+    def __init__(
+        self, expressions: Sequence[Expression], problem: Problem, verdicts: Sequence[Verdict | None] = ()
+    ) -> None:
         self.expressions, self.problem = list(expressions), problem
+        self.verdicts = list(verdicts) or [None] * len(expressions)
         self.values = problem.exact(expressions)
         self.means, self.deviations = standardise(self.values, problem.weight)
-        self._start = np.zeros(len(expressions) + 1)  # the last fit, to start the next from
+        # The last fit, to start the next from.
+        self._start = np.pad(problem.null.coefficients, ((0, 0), (0, len(expressions))))
 
-    def weigh(self, chosen: list[int], target: Array, ridge: float | Array) -> tuple[Program, float]:
-        """Fit the chosen terms to `target`, and round. Returns the program and its mean log loss."""
-        values, deviations = self.values[chosen], self.deviations[chosen]
-        places = [0, *(index + 1 for index in chosen)]
-        fit = fit_logistic(values, self.problem.with_target(target), ridge, self._start[places])
-        self._start[places] = fit.coefficients
-        weights = np.zeros(len(chosen))
-        for place in np.flatnonzero(deviations):
-            slope, deviation = fit.coefficients[1 + place], deviations[place]
-            weights[place] = shorten(slope / deviation, min(_SLACK, 0.05 * abs(slope)) / deviation)
-        averages = weights * self.means[chosen]
-        intercept = shorten(float(fit.coefficients[0] - averages.sum()), 0.25 * _SLACK)
-        log_odds = self.problem.offset + (intercept + averages.sum()) + (weights * deviations) @ values
-        terms = map(Term, weights.tolist(), [self.expressions[index] for index in chosen], averages.tolist())
-        loss = log_loss(log_odds, self.problem) / float(self.problem.weight.sum())
-        return Program(intercept, tuple(terms)), loss
+    def weigh(self, ridges: Array, target: Array | None = None, errors: float = 0.0) -> Weighed:
+        """Fit the terms to `target`, or to the labels. `ridges` is (outputs, terms), and may be ABSENT.
+
+        The weights are scaled down if need be, until the programs expect to get `errors` rows wrong.
+        """
+        labels, first = self.problem.likelihood, self.problem.likelihood.intercepts
+        chosen = np.flatnonzero((ridges < ABSENT).any(axis=0))
+        values, ridges, places = (
+            self.values[chosen],
+            ridges[:, chosen],
+            np.append(range(first), first + chosen),
+        )
+        present = np.hstack([np.ones((len(ridges), first), bool), ridges < ABSENT])
+        likelihood = labels if target is None else replace(labels, target=target)
+        coefficients = likelihood.fit(values, ridges, self._start[:, places] * present).coefficients * present
+        self._start[:, places] = coefficients
+        if errors:
+            coefficients *= self._tempering(values, coefficients, errors)
+        programs = [
+            self._rounded(line, mask[first:], chosen)
+            for line, mask in zip(coefficients, present, strict=True)
+        ]
+        # One Newton step towards maximum likelihood measures the shrinkage, which counts as error too.
+        precision = np.where(present, _VAGUE, ABSENT)
+        precision[:, :first] = 1e-6
+        scores, work, loss, _ = labels.evaluate(values, coefficients, precision)
+        steps, _, factors = labels.step(values, coefficients * (not errors), precision, work)
+        for output, (line, mask, step) in enumerate(
+            zip(coefficients, present, steps * (not errors), strict=True)
+        ):
+            inverse = np.linalg.inv(factors[output])[:, mask]
+            uncertainty = _uncertainty(inverse.T @ inverse, line[mask], step[mask], first)
+            programs[output] = replace(programs[output], uncertainty=uncertainty)
+        return Weighed(tuple(programs), scores, loss / float(self.problem.weight.sum()))
+
+    def _tempering(self, values: Array, coefficients: Array, errors: float) -> float:
+        """The largest factor up to 1 at which the coefficients expect so many errors. No boundary moves."""
+        likelihood = self.problem.likelihood
+
+        def excess(log_factor: float) -> float:
+            p = likelihood.predict(likelihood.scores(values, np.exp(log_factor) * coefficients))
+            return float(likelihood.weight @ (1 - p.max(axis=0))) - errors
+
+        return float(np.exp(brentq(excess, -15, 0, xtol=0.01))) if excess(0) < 0 < excess(-15) else 1.0
+
+    def _rounded(self, line: Array, mask: Array, chosen: Array) -> Program:
+        """One output's program. `line`, its coefficients, is changed to match the rounded ones."""
+        first, terms = len(line) - len(chosen), []
+        for place, index in zip(np.flatnonzero(mask) + first, chosen[mask].tolist(), strict=True):
+            slope, deviation = float(line[place]), float(self.deviations[index])
+            weight = deviation and shorten(slope / deviation, min(_SLACK, 0.05 * abs(slope)) / deviation)
+            line[place] = weight * deviation
+            terms.append(
+                Term(weight, self.expressions[index], weight * float(self.means[index]), self.verdicts[index])
+            )
+        average = sum(term.average for term in terms)
+        intercept = shorten(float(line[0]) - average, 0.25 * _SLACK)
+        gaps = line[0] - line[:first]
+        slack = 0.25 * min(_SLACK, np.diff(gaps).min(initial=1))
+        cuts = [shorten(gap, slack) for gap in gaps.tolist()]
+        line[:first] = intercept + average - np.array(cuts)
+        return Program(
+            intercept, tuple(terms), tuple(cuts) if self.problem.likelihood.link == "ordinal" else ()
+        )
 
 
-def log_loss(log_odds: Array, problem: Problem) -> float:
-    """In nats, summed over the rows."""
-    softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
-    return float(problem.weight @ (softplus - problem.target * log_odds))
+def _uncertainty(covariance: Array, coefficients: Array, bias: Array, intercepts: int) -> Uncertainty:
+    """From the errors of standardised coefficients."""
+    weights = coefficients[intercepts:]
+    scales = np.append(np.ones(intercepts), np.where(weights, weights, np.inf))
+    factor = (
+        np.linalg.cholesky(covariance + np.outer(bias, bias) + 1e-9 * np.diag(covariance.diagonal()))
+        / scales[:, None]
+    )
+    mantissas, exponents = np.frexp(factor)
+    lines = np.ldexp((mantissas * 2**16).round(), exponents - 16).tolist()
+    shrunk = bool(bias[intercepts:] @ weights > _NOTICEABLE * weights @ weights)
+    return Uncertainty(tuple(tuple(line[: place + 1]) for place, line in enumerate(lines)), 0.0, shrunk)

@@ -1,0 +1,211 @@
+"""From the reference model to a frontier of short programs, by projection predictive selection."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import TypeAlias
+
+import numpy as np
+
+from compose.envs.problem import Problem
+from compose.fit.finish import support, tidy
+from compose.fit.finish.prior import Prior
+from compose.fit.finish.reference import Reference, flawless, minority
+from compose.fit.finish.select import Prices, choosiness, select
+from compose.fit.finish.terms import Terms, core
+from compose.fit.finish.weigh import ABSENT, Weighed, Weigher
+from compose.model import FrontierPoint
+from compose.primitives.expression import Expression
+from compose.primitives.kinds import Array
+from compose.primitives.program import Inputs, Verdict, logits
+
+Step: TypeAlias = tuple[FrontierPoint, ...]  # one joint fit: a point on the frontier of each output
+
+# In nats. On thin public tables these cost 0.002 of AUC, and save a quarter of the nodes and most noise.
+_TERM_PRICE, _SOURCE_PRICE = 0.18, 3.0
+_LARGE_TABLE_PRICE = 4.0  # where the labels are the goal, luck gives the best of the terms about this much
+_FULL_CURVATURE = 20.0  # about 100 balanced rows; with less there are few nats to gain, and prices fall too
+_CURVATURE_FLOOR = 0.04  # rows that the reference is sure of must still stay on their side
+# Ridges in choosing and in weighing. With boxes, many small weights err less than a few large ones.
+_RIDGES = {False: (0.5, 0.8), True: (10.0, 8.0)}
+_PROVEN_RIDGE = 1e-5
+_WEIGHED_VALUES = 4_000_000  # rows times terms in the fit of the weights
+_READABLE_ROOM = 49  # nodes; the frontier of a formula with boxes has readable ones up to here
+_LEAST_IMPROVEMENT = 0.02  # nats on the labels, below which a longer program is not worth listing
+_NATS_AN_ERROR = 8.0  # of charge: about one tuned constant and its operands
+
+
+@dataclass
+class Projector:
+    terms: Terms
+    reference: Reference
+    prior: Prior
+    problem: Problem  # the rows of `terms`
+    whole: Problem  # all the rows
+    required: int  # how many of the first terms must stay
+    rng: np.random.Generator
+
+    def frontier(self, room: float) -> list[Step]:
+        """Shortest first. The last is the one to use."""
+        terms, proven, outputs = self.terms, self.reference.proven, self.problem.likelihood.outputs
+        boxes = bool(terms.boxes.any()) and not self.reference.is_law
+        chosen = [list(proven)] * outputs if self.reference.is_law else self._select(room, proven, boxes)
+        steps, shorter = self._steps(chosen, boxes), []
+        if proven and not self.required and (below := terms.sizes[proven[0]] - 1) >= terms.sizes.min():
+            shorter += self._steps(self._select(below, ()))  # for when the first term is too long
+        if boxes:
+            shorter += self._steps(self._select(_READABLE_ROOM, proven))
+        steps += [
+            step for step in shorter if _size(step) < _size(steps[-1]) and step[0].loss > steps[-1][0].loss
+        ]
+        kept: list[Step] = []
+        for step in sorted(steps, key=lambda step: (_size(step), step[0].loss)):
+            if not kept or step[0].loss < kept[-1][0].loss - _LEAST_IMPROVEMENT / self.whole.weight.sum():
+                kept.append(step)
+        return kept
+
+    @property
+    def _trust(self) -> float:
+        """With many rows, the labels know more than a prior of limited rank lets the reference show."""
+        return float(np.clip((self.problem.weight.sum() - 500) / 4000, 0, 1))
+
+    def _select(self, room: float, first: tuple[int, ...], boxes: bool = False) -> list[list[int]]:
+        """The terms of each output. A source that one output has paid for is free to the next."""
+        likelihood, scores, terms = self.problem.likelihood, self.reference.fit.scores, self.terms
+        floor = _CURVATURE_FLOOR * self.problem.weight / max(likelihood.outputs - 1, 1)
+        curvatures = likelihood.curvature(scores) + floor
+        goals = (scores - self.problem.offset)[: likelihood.outputs]
+        goals = goals + self._trust * likelihood.gradient(scores) / curvatures
+        unpaid, chosen = np.array([not source.stated for source in terms.sources] + [False]), []
+        for goal, curvature, irrelevance in zip(goals, curvatures, self.prior.irrelevance(), strict=True):
+            scale = choosiness(room) * min(curvature.sum() / _FULL_CURVATURE, 1)
+            prices = Prices(
+                _TERM_PRICE * scale + _LARGE_TABLE_PRICE * self._trust**2,
+                _SOURCE_PRICE * scale * irrelevance * unpaid[:-1],
+            )
+            chosen.append(select(terms, goal, curvature, room, first, prices, _RIDGES[boxes][0], boxes))
+            unpaid[terms.uses[:, chosen[-1]]] = False
+        return chosen
+
+    def _steps(self, chosen: list[list[int]], boxes: bool = False) -> list[Step]:
+        """A fit for each beginning of the outputs' lists of terms."""
+        terms, reference, problem = self.terms, self.reference, self.problem
+        pieces = {index: self._printed(index) for index in dict.fromkeys(chain(*chosen))}
+        origins: dict[Expression, int] = {}
+        for index, own in pieces.items():
+            origins |= {piece: index for piece in own if piece not in origins}
+        expressions, indices = list(origins), list(origins.values())
+        printed = (dict.fromkeys(chain(*(pieces[index] for index in own))) for own in chosen)
+        orders = [list(map(expressions.index, own)) for own in printed]
+        verdicts = self._verdicts(expressions, indices, orders)
+        target = problem.likelihood.expected(reference.fit.scores)
+        target = target + self._trust * (problem.target - target)
+        if self.whole is not problem:
+            problem = self.whole.sample(max(_WEIGHED_VALUES // (len(indices) + 1), problem.rows), self.rng)
+            target = problem.target
+        weigher, signs = Weigher(expressions, problem, verdicts), terms.signs[indices]
+        ridge = np.where(np.isin(indices, reference.proven), _PROVEN_RIDGE, _RIDGES[boxes][1])
+        ridges, longest = np.full((len(chosen), len(indices)), ABSENT), max(map(len, orders))
+        fits = [] if self.required else [weigher.weigh(ridges)]
+        for count in range(longest):
+            before = ridges.copy()
+            for line, order in zip(ridges, orders, strict=True):
+                if count < len(order) and (count < self.required or weigher.deviations[order[count]]):
+                    line[order[count]] = ridge[order[count]]
+            # Past twenty terms, every fifth program is enough to choose from.
+            if count + 1 < self.required or (20 <= count < longest - 1 and count % 5 and not signs.any()):
+                continue
+            fit = weigher.weigh(ridges, target, self._least_errors)
+            if (signs[ridges[-1] < ABSENT] * [term.weight for term in fit.programs[-1].terms] >= 0).all():
+                fits.append(fit)
+            else:
+                ridges = before  # it would break a stated direction
+        if reference.is_law and len(indices) == 1 and (ramp := self._ramp(expressions[0], indices[0])):
+            fits[-1] = ramp
+        return [self._step(fit) for fit in fits]
+
+    def _printed(self, index: int) -> list[Expression]:
+        """A sharp rule needs finer constants than a shrunk term, and a required one stays as typed."""
+        terms, expression = self.terms, self.terms.expressions[index]
+        if index < self.required:
+            return [expression]
+        tolerance = 0.003 if index in self.reference.proven else 0.02
+        parts = [expression] if terms.stated[index] or terms.signs[index] else tidy.parts(expression)
+        return [tidy.rounded(part, self.problem, tolerance) for part in parts]
+
+    def _verdicts(
+        self, expressions: list[Expression], indices: list[int], orders: list[list[int]]
+    ) -> list[Verdict]:
+        """A law's terms have paid their whole charges, which is more than a verdict asks."""
+        terms, reference, searched = self.terms, self.reference, np.array(indices) >= self.required
+        used = np.array([np.isin(range(len(indices)), order) for order in orders])
+        sources = np.array([0.0, *(item.charge for item in terms.sources)])[terms.uses[:, indices] + 1]
+        allowances = searched * support.allowance(terms.charges[indices], sources.max(axis=0))
+        allowances[searched & np.isin(indices, reference.proven) & reference.is_law] = -np.inf
+        return support.verdicts(expressions, used, allowances, self.problem, reference.fit.scores)
+
+    @cached_property
+    def _least_errors(self) -> float:
+        """How many rows in as many again a law must expect to get wrong, however well it did in training.
+
+        One, by the rule of succession, and more for all that the search was free to adjust.
+        """
+        charge = self.terms.charges[list(self.reference.proven)].sum()
+        return self.reference.is_law * float(min(1 + charge / _NATS_AN_ERROR, minority(self.problem) / 8))
+
+    def _ramp(self, rule: Expression, index: int) -> Weighed | None:
+        """A lone flawless rule z > c as a steep a + b*z, which decides alike but is unsure near c."""
+        problem, terms = self.problem, self.terms
+        if terms.stated[index] or terms.signs[index] or core(rule) == rule:
+            return None
+        if problem is not self.whole or problem.offset.any():
+            return None
+        parts = tidy.parts(core(rule))
+        ridges = np.full((problem.likelihood.outputs, len(parts)), 1e-7)
+        fit = Weigher(parts, problem, ["supported"] * len(parts)).weigh(ridges, errors=self._least_errors)
+        return fit if flawless(problem, fit.scores) else None
+
+    @cached_property
+    def _variances(self) -> Array:
+        """(outputs, rows): the reference's posterior variance of each score."""
+        return (self.reference.whitened() ** 2).sum(axis=1)
+
+    @cached_property
+    def _optimism(self) -> float:
+        """The reference's leave-one-out loss, by one Newton step a row, less the loss that it expects."""
+        likelihood, scores = self.problem.likelihood, self.reference.fit.scores
+        leverage = np.minimum(likelihood.curvature(scores) * self._variances, 0.9)
+        left_out = scores - likelihood.gradient(scores) * self._variances / (1 - leverage)
+        return likelihood.loss(left_out) - self._expected_loss(scores)
+
+    def _expected_loss(self, scores: Array) -> float:
+        likelihood = self.problem.likelihood
+        return replace(likelihood, target=likelihood.expected(self.reference.fit.scores)).loss(scores)
+
+    def _step(self, fit: Weighed) -> Step:
+        """The fit, with what the reference knows of its errors."""
+        problem, reference, scores = self.problem, self.reference, fit.scores
+        if problem is not self.whole:
+            scores = problem.offset + logits(fit.programs, Inputs(problem.inputs, problem.rows))
+        expected = (self._expected_loss(scores) + self._optimism) / float(problem.weight.sum())
+        if problem is not self.whole:  # a sample may hold more of a rare class, so carry over only the excess
+            expected += fit.loss - problem.likelihood.loss(scores) / float(problem.weight.sum())
+        curvatures = problem.likelihood.curvature(reference.fit.scores)
+        misses = (scores - reference.fit.scores)[: len(curvatures)] ** 2
+        points = []
+        for program, weight, variance, miss in zip(
+            fit.programs, curvatures, self._variances, misses, strict=True
+        ):
+            assert program.uncertainty
+            # The reference's degrees of freedom that the terms lack, and how far they lie from it.
+            lacking = max(weight @ variance - 1 - len(program.terms), 0) + weight @ miss
+            whole_law = reference.is_law and len(program.terms) >= len(reference.proven)
+            omitted = 0.0 if whole_law else round(float(lacking / (weight.sum() + 1e-12)) ** 0.5, 3)
+            program = replace(program, uncertainty=replace(program.uncertainty, omitted=omitted))
+            points.append(FrontierPoint(program, fit.loss, expected))
+        return tuple(points)
+
+
+def _size(step: Sequence[FrontierPoint]) -> int:
+    return sum(point.size for point in step)

@@ -1,0 +1,195 @@
+"""The reference model: the best prediction that the terms allow, however long its formula would be.
+
+Every simple term gets a little prior variance, so weak evidence is shared out rather than staked on one
+term. A term is proven once it raises the evidence by more than its charge, and then gets a wide prior of
+its own. A law is a few proven terms with nothing beside them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from compose.envs.likelihoods import Fit, probability
+from compose.envs.problem import Problem
+from compose.fit.finish.terms import Terms
+from compose.primitives.expression import Apply
+from compose.primitives.kinds import Array
+from compose.primitives.program import TERM_OVERHEAD
+
+_VARIANCES = (0.5, 1.0, 3.0, 9.0, 27.0, 81.0, 243.0)  # of the simple terms' sum; the evidence picks one
+_WIDE = 16.0  # the squared scale of a proven term's Cauchy prior: odds ratios up to 50 a deviation are usual
+_INTERCEPT_RIDGE = 1e-3
+_TOLERANCE = 0.1  # nats; evidence is compared in whole ones
+_MARGIN = 1.0  # nats by which a term must beat its charge
+_CLEAR_LEAD = 12.0  # nats by which a long law must beat the shrunk sum to stand alone; a third if it is short
+_PLAIN_LAW = 11.0  # the charge of about two operations on three columns
+_MOST_PROVEN = 8  # bounds the time; more would not fit in a formula that is meant to be read
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The Laplace approximation to a posterior."""
+
+    features: Array  # (features, rows): the simple terms' directions if any, then the proven terms
+    proven: tuple[int, ...]
+    shrinkage: int  # an index into _VARIANCES
+    fit: Fit
+    evidence: float  # the log marginal likelihood, less the charges of the proven terms
+
+    @property
+    def directions(self) -> Array:
+        return self.features[: len(self.features) - len(self.proven)]
+
+    @property
+    def is_law(self) -> bool:
+        return not len(self.directions)
+
+    def whitened(self) -> Array:
+        """(outputs, coefficients, rows): a row's score is off by its column times standard normal errors."""
+        intercepts = self.fit.coefficients.shape[1] - len(self.features)
+        design = np.pad(self.features, ((intercepts, 0), (0, 0)), constant_values=1 / intercepts)
+        factors = self.fit.factors.astype(design.dtype)
+        return np.array([solve_triangular(item, design, lower=True, check_finite=False) for item in factors])
+
+
+@dataclass
+class Chooser:
+    """Chooses by the evidence: how much to shrink, which terms are proven, and whether those suffice."""
+
+    terms: Terms
+    problem: Problem
+    required: int  # the first terms, which count as proven for free
+    room: float  # nodes
+
+    def best(self, directions: Array) -> Reference:
+        terms, given = self.terms, tuple(range(self.required))
+        shrunk = self._best_shrinkage(self.fit(directions, given, 2))
+        mixed = self._prove(shrunk, terms.stated | (terms.sizes > 1 + TERM_OVERHEAD))
+        law = self._best_law(self.fit(directions[:0], given))
+        if len(law.proven) == self.required:
+            return mixed
+        lead, charge = law.evidence - shrunk.evidence, terms.charges[list(law.proven[self.required :])].sum()
+        # Getting a handful of rows right proves little, so a rare class allows only a shorter law.
+        plain = charge <= min(_PLAIN_LAW, minority(self.problem) / 3) and lead > -_CLEAR_LEAD / 2
+        if flawless(self.problem, law.fit.scores) and (plain or (terms.exact.any() and lead > 0)):
+            return law
+        if lead < 0 or mixed.evidence > law.evidence + _CLEAR_LEAD / 3:
+            return mixed
+        if lead < np.clip(0.6 * charge, _CLEAR_LEAD / 3, _CLEAR_LEAD):
+            if terms.boxes.any():
+                return mixed  # boxes already hedge towards steps
+            # In doubt, average: a law alone ranks no rows within its steps, and may owe its lead to luck.
+            share = probability(np.array((lead - 5) / 4))
+            scores = share * law.fit.scores + (1 - share) * shrunk.fit.scores
+            hedged = self.fit(directions, law.proven, shrunk.shrinkage, shrunk.fit.coefficients)
+            return replace(hedged, fit=hedged.fit._replace(scores=scores), evidence=law.evidence)
+        both = self._best_shrinkage(self.fit(directions, law.proven))
+        return both if both.evidence > law.evidence + _CLEAR_LEAD / 2 else law
+
+    def _best_law(self, start: Reference) -> Reference:
+        terms = self.terms
+        law = self._pruned(self._prove(start, np.ones(len(terms), bool)))
+        columns = np.array([not isinstance(item, Apply) for item in terms.expressions])
+        if not columns[list(law.proven[self.required :])].all():
+            # One long term may have snatched what two plain columns say more cheaply.
+            law = max(law, self._prove(start, columns), key=lambda item: item.evidence)
+        exact = [index for index in np.flatnonzero(terms.exact).tolist() if index >= self.required]
+        if not exact or terms.sizes[[*start.proven, *exact]].sum() > self.room:
+            return law
+        rule = self.fit(start.directions, (*start.proven, *exact))
+        kept = (rule.fit.coefficients[-1, -len(exact) :] * terms.signs[exact] >= 0).all()
+        if not (kept and flawless(self.problem, rule.fit.scores)):
+            return law
+        rivals = [law, rule] if flawless(self.problem, law.fit.scores) else [rule]
+        return min(rivals, key=lambda item: (len(set(terms.uses[:, item.proven].flat)), -item.evidence))
+
+    def _prove(self, best: Reference, eligible: Array) -> Reference:
+        """Add terms while one pays its charge."""
+        sizes = self.terms.sizes
+        while len(best.proven) < self.required + _MOST_PROVEN:
+            allowed = eligible & (sizes <= self.room - sizes[list(best.proven)].sum())
+            allowed[list(best.proven)] = False
+            trials = [
+                self.fit(best.directions, (*best.proven, index), best.shrinkage, best.fit.coefficients)
+                for index in self._promising(best, np.flatnonzero(allowed))
+            ]
+            trial = max(trials, key=lambda trial: trial.evidence, default=best)
+            if trial.evidence < best.evidence + _MARGIN:
+                break
+            best = self._best_shrinkage(trial)
+        return best
+
+    def _pruned(self, law: Reference) -> Reference:
+        """The law without the terms that later ones have made needless."""
+        for index in law.proven[self.required : -1]:
+            trial = self.fit(law.directions, tuple(other for other in law.proven if other != index))
+            law = trial if trial.evidence + _MARGIN > law.evidence else law
+        return law
+
+    def _promising(self, fitted: Reference, indices: Array) -> list[int]:
+        """The few terms worth an exact trial: the best by a score test, and the best on their own."""
+        terms, likelihood, scores = self.terms, self.problem.likelihood, fitted.fit.scores
+        values, curvature = terms.values[indices], likelihood.curvature(scores).astype(np.float32)
+        slopes, information = (
+            likelihood.gradient(scores).astype(np.float32) @ values.T,
+            curvature @ (values**2).T,
+        )
+        for line, whitened, weight in zip(information, fitted.whitened(), curvature, strict=True):
+            line -= (((whitened * weight).astype(np.float32) @ values.T) ** 2).sum(axis=0)
+        gains = (slopes**2 / (2 * (information + 2 / _WIDE))).sum(axis=0) - 0.5 * (likelihood.outputs - 1)
+        # Second order falls short of a strong term's gain, hence the benefit of the doubt.
+        rankings = [1.3 * gains - _MARGIN]
+        if fitted.is_law and len(fitted.proven) == self.required:
+            rankings.append(terms.tuned_gains[indices])
+        right = slopes[-1] * terms.signs[indices] >= 0
+        surpluses = [np.where(right, ranking - terms.charges[indices], 0) for ranking in rankings]
+        chosen = [
+            int(indices[place])
+            for surplus in surpluses
+            for place in np.argsort(-surplus)[: 4 if fitted.is_law else 1]  # a law's trials are cheap
+            if surplus[place] > 0
+        ]
+        return list(dict.fromkeys(chosen))
+
+    def _best_shrinkage(self, best: Reference) -> Reference:
+        first = best.shrinkage
+        for step in () if best.is_law else (1, -1):
+            while 0 <= best.shrinkage + step < len(_VARIANCES):
+                trial = self.fit(best.directions, best.proven, best.shrinkage + step, best.fit.coefficients)
+                if trial.evidence <= best.evidence:
+                    break
+                best = trial
+            if best.shrinkage != first:
+                break
+        return best
+
+    def fit(
+        self, directions: Array, proven: tuple[int, ...], shrinkage: int = 0, start: Array | None = None
+    ) -> Reference:
+        likelihood, outputs = self.problem.likelihood, self.problem.likelihood.outputs
+        features = np.vstack([directions, self.terms.values[list(proven)]])
+        features = features if len(directions) else features.astype(np.float64)  # a law can be very steep
+        ridge = np.repeat([1 / _VARIANCES[shrinkage], 2 / _WIDE], [len(directions), len(proven)])
+        fit = likelihood.fit(
+            features, ridge, start, intercept_ridge=_INTERCEPT_RIDGE, heavy=len(proven), tolerance=_TOLERANCE
+        )
+        # Occam's factor. The last part is a Cauchy density's constant, against the normal's with that ridge.
+        occam = np.log(fit.factors.diagonal(axis1=1, axis2=2)).sum() / outputs
+        occam += -0.5 * np.log(ridge).sum() + 0.5 * len(proven) * np.log(np.pi)
+        free = max(outputs - 1, 1)  # a softmax ignores what all classes share
+        charge = self.terms.charges[list(proven[self.required :])].sum()
+        return Reference(features, proven, shrinkage, fit, -fit.loss - fit.penalty - free * occam - charge)
+
+
+def minority(problem: Problem) -> float:
+    """The rows that are not of the commonest class."""
+    return float(problem.weight.sum() - (problem.likelihood.shares @ problem.weight).max())
+
+
+def flawless(problem: Problem, scores: Array) -> bool:
+    """Whether these scores get every row right."""
+    likeliest = problem.likelihood.predict(scores).argmax(axis=0)
+    return bool((problem.likelihood.shares[likeliest, np.arange(problem.rows)] == 1).all())
