@@ -1,8 +1,8 @@
 """`compose dig`: the commands of a site's days."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,12 +10,9 @@ from compose.cli import dig_options as dig
 from compose.cli import dig_start, options
 from compose.cli.options import pairs, say, say_json, say_table
 from compose.dig.wording import count
-from compose.files import check_output
 from compose.primitives.errors import ComposeError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from compose.dig.project import DigProject
 
 app = typer.Typer(help="Run a site: from the experts' grades to a defensible stop.", no_args_is_help=True)
@@ -29,8 +26,22 @@ def _output(what: str) -> typer.models.OptionInfo:
 @app.command("next")
 def next_holes(
     site: dig.Site,
-    holes: Annotated[int, typer.Option("--holes", "-n", min=1, help="The length of the list.")] = 20,
-    output: Annotated[Path | None, _output("Write the crew's sheet, as .csv or .xlsx; - prints CSV.")] = None,
+    holes: Annotated[
+        int | None,
+        typer.Option("--holes", "-n", min=1, help="The most holes for each crew; without a budget, 20."),
+    ] = None,
+    budget: Annotated[
+        float | None, dig.option("--budget", "AMOUNT", "The most that the list may cost.")
+    ] = None,
+    crew: Annotated[
+        dig.Many, dig.option("--crew", "NAME", "Who digs it. Repeat it, and each gets an area.")
+    ] = None,
+    output: Annotated[
+        Path | None, _output("A sheet (.xlsx, .csv), or a map (.geojson, .kml); - prints CSV.")
+    ] = None,
+    at_random: Annotated[
+        bool, typer.Option("--random", help="Only random digs from below the line.")
+    ] = False,
     past_stop: Annotated[bool, typer.Option("--past-stop", help="Dig on, though the site may stop.")] = False,
     still_open: Annotated[
         bool, typer.Option("--open", help="Print the open holes again; hand out none.")
@@ -40,81 +51,65 @@ def next_holes(
     ] = None,
     primitives: options.Primitives = None,
     who: dig.Who = None,
-    crew: dig.Crew = None,
     note: dig.Note = None,
     as_json: options.Json = False,
 ) -> None:
     """Hand out the next holes. No hole goes to two crews."""
-    from compose.tables.write import check_format, write_table
+    import pandas as pd
 
-    project = dig.open_site(site, primitives)
+    from compose.dig.outputs import check_replaceable
+    from compose.dig.sheets import STAMP, kind_column
+
+    project, crews = dig.open_site(site, primitives), crew or []
     if output:
-        check_format(output)
-        check_output(output, "table", [site])
-        if output.is_file() and output.stat().st_size:
-            _refuse_to_overwrite(project, output)
+        check_replaceable(project.state, output)
     if still_open or entry is not None:
-        sheet = project.open_holes(crew=crew, entry=entry)
+        lists = [project.open_holes(crew=name, entry=entry) for name in crews]
+        sheet = pd.concat(lists) if lists else project.open_holes(entry=entry)
     else:
-        sheet = project.next(holes, past_stop=past_stop, who=who, crew=crew, note=note)
+        only = crews[0] if len(crews) == 1 else None
+        sheet = project.next(
+            holes,
+            budget=budget,
+            crews=crews,
+            at_random=at_random,
+            past_stop=past_stop,
+            who=who,
+            crew=only,
+            note=note,
+        )
     sheet = sheet.round({"probability": 4})
     if output and len(sheet) and not (as_json and str(output) == "-"):
         try:
-            write_table(sheet, output)
-        except OSError as error:
+            project.write_list(sheet, output)
+        except (OSError, ComposeError) as error:
             raise ComposeError(
-                f"{error}. The holes are handed out: `next --open` prints them again."
+                f"{str(error).rstrip('.')}. The holes are handed out: `next --open` prints them again."
             ) from error
     if as_json:
         say_json(sheet.to_dict("records"))
     elif not output and len(sheet):
-        shown = sheet.drop(columns=["result", "note"]).assign(
+        shown = sheet.drop(columns=["result", "note", kind_column(project.state), STAMP]).assign(
             probability=sheet["probability"].map("{:.3f}".format)
         )
         say_table(list(shown), shown.astype(object).fillna("").to_numpy().tolist())
     elif len(sheet) and str(output) != "-":
         say(f"{count(len(sheet), 'hole')} in {output}. Fill in the results, then `record` it.")
     if sheet.empty:
-        options.note("No hole is open." if still_open else _why_nothing(project))
-
-
-def _why_nothing(project: "DigProject") -> str:
-    status = project.status()
-    if status.stop:
-        return f"Stop. {status.reason}" + " --past-stop digs on regardless." * bool(status.undug)
-    return f"Nothing to hand out: what is needed is with a crew (`next --open`) or postponed. {status.reason}"
-
-
-def _earlier_sheet(path: Path) -> "pd.DataFrame":
-    """A table that `-o` is about to replace. Only one that a dig command wrote may go."""
-    from compose.tables.read import read_table
-
-    sheet = read_table(path, text=["id", "result"], needed=[])
-    if not {"result", "reasons"} <= set(sheet):
-        raise ComposeError(f"{path} holds some other table. Choose another name.")
-    return sheet
-
-
-def _refuse_to_overwrite(project: "DigProject", path: Path) -> None:
-    """Yesterday's sheet may be replaced, but not a crew's unrecorded work."""
-    from compose.dig import changes
-
-    lines = changes.reports(_earlier_sheet(path), "id")
-    try:
-        lost = bool(changes.results(project.state, lines, {}, correct=False))
-    except ComposeError:
-        lost = True
-    if lost:
-        raise ComposeError(f"{path} holds results that are not on record. Record it, or choose another name.")
+        status = project.status()
+        more = " --past-stop digs on regardless." * bool(status.stop and status.undug)
+        options.note("No hole is open." if still_open else status.why_no_list() + more)
 
 
 @app.command()
+@options.reads_tables
 def record(
     site: dig.Site,
     results: Annotated[
         list[str],
         typer.Argument(metavar="LIST | ID=RESULT...", help="Filled-in sheets, or A17=target A18=empty."),
     ],
+    kind: Annotated[str, dig.option("--kind", "TEXT", "What was found at each ID=RESULT: '60 mm'.")] = "",
     word: dig.Word = None,
     correct: Annotated[bool, typer.Option("--correct", help="Replace results that are on record.")] = False,
     primitives: options.Primitives = None,
@@ -122,34 +117,80 @@ def record(
     crew: dig.Crew = None,
     note: dig.Note = None,
     as_json: options.Json = False,
+    *,
+    reading: options.Reading,
 ) -> None:
-    """Record what was found: target, empty or "could not dig". A blank is still open."""
-    from compose.dig.changes import Report, reports
-    from compose.tables.read import read_table
+    """Record what was found: target, empty, "could not dig" or recheck. A blank is still open."""
+    from compose.dig.sheets import Report, gathered
 
-    project, lines = dig.open_site(site, primitives), []
-    id = project.state.layout["id"]
-    for item in results:
-        if "=" in item and not Path(item).is_file():
-            lines += [Report(*pair) for pair in pairs([item], "record").items()]
-        else:
-            sheet = read_table(item, text=[id, "id", "result", "note"], needed=[])
-            lines += reports(sheet, id, source=f"{item}, row")
+    project = dig.open_site(site, primitives)
+    typed = [item for item in results if "=" in item and not Path(item).is_file()]
+    lines = [Report(*pair, kind=kind) for item in typed for pair in pairs([item], "record").items()]
+    tabs, passed_over = gathered(project.state, [item for item in results if item not in typed], **reading)
     receipt = project.record(
-        lines, correct=correct, words=pairs(word, "--word"), who=who, crew=crew, note=note
+        tabs + lines, correct=correct, words=pairs(word, "--word"), who=who, crew=crew, note=note
     )
-    extras = {"could not dig": receipt.could_not_dig, "withdrawn": receipt.withdrawn}
+    receipt = replace(receipt, notices=(*passed_over, *receipt.notices))
+    extras = {"recovered as seeds": receipt.seeds, "could not dig": receipt.could_not_dig}
+    extras |= {
+        "to recheck": receipt.recheck,
+        "withdrawn": receipt.withdrawn,
+        "with a new note or kind": receipt.notes,
+    }
     extras |= {"already on record": receipt.repeated, "still open": len(project.state.out)}
     said = f"Recorded {count(receipt.targets, 'target')} and {receipt.empty:,} empty"
     said += "".join(f"; {number:,} {label}" for label, number in extras.items() if number)
-    dig.conclude(project, f"{said}.", asdict(receipt), as_json)
+    said = "\n".join([f"{said}.", *(f"Note: {notice}" for notice in receipt.notices)])
+    dig.conclude(project, said, asdict(receipt), as_json)
 
 
 @app.command()
-def status(site: dig.Site, as_json: options.Json = False) -> None:
+def status(
+    site: dig.Site,
+    random_digs: Annotated[
+        int | None, dig.option("--random", "N", "Say what N more random digs would prove.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
     """Dig on or stop, and why."""
-    current = dig.open_site(site).status()
+    current = dig.open_site(site).status(random_digs)
     say_json(asdict(current)) if as_json else say(current)
+
+
+@app.command()
+def explain(
+    site: dig.Site,
+    id: Annotated[str, typer.Argument(metavar="ID", help="The anomaly.")],
+    as_json: options.Json = False,
+) -> None:
+    """Why one anomaly is dug or left, and the dug holes most like it."""
+    explanation = dig.open_site(site).explain(id)
+    say_json(asdict(explanation)) if as_json else say(explanation)
+
+
+@app.command()
+def seeds(site: dig.Site, as_json: options.Json = False) -> None:
+    """The register of seeds: each one's rank when it was listed, and pass or fail."""
+    register = [asdict(seed) for seed in dig.open_site(site).seeds()]
+    if as_json:
+        say_json(register)
+    elif register:
+        say_table(
+            list(register[0]), [["" if cell is None else cell for cell in s.values()] for s in register]
+        )
+    else:
+        say("The site has no seeds. `init --qc COLUMN` or `set --qc ID` names them.")
+
+
+@app.command()
+def retrain(site: dig.Site, primitives: options.Primitives = None, as_json: options.Json = False) -> None:
+    """Rank again now, if there is news. `record` and `next` do so when they need to."""
+    project = dig.open_site(site, primitives)
+    with options.progress("Retraining") as progress:
+        retrained = project.retrain(progress)
+    dig.conclude(
+        project, "Retrained." if retrained else "There is no news.", {"retrained": retrained}, as_json
+    )
 
 
 @app.command()
@@ -167,9 +208,8 @@ def review(
     """Change a grade, or force, postpone or release a hole. Alone, list the grades worth a second look."""
     project = dig.open_site(site, primitives)
     if not (grade or force or postpone or release):
-        say_json(project.inconsistent().to_dict("records")) if as_json else dig_start.say_inconsistent(
-            project
-        )
+        odd = project.inconsistent()
+        say_json(odd.to_dict("records")) if as_json else dig_start.say_inconsistent(odd)
         return
     holds = {"force": force or (), "postpone": postpone or (), "release": release or ()}
     head = project.state.head
@@ -189,30 +229,32 @@ app.command()(dig_start.add)
 
 
 @app.command("set")
+@dig.takes_rules
 def set_rules(
     site: dig.Site,
-    dig_cost: dig.DigCost = None,
-    miss_cost: dig.MissCost = None,
     method: dig.Method = None,
-    order: dig.Order = None,
-    threshold: dig.Threshold = None,
-    weight: dig.Weight = None,
-    recall: dig.Recall = None,
-    confidence: dig.Confidence = None,
+    forget: Annotated[
+        dig.Many, dig.option("--forget", "SETTING", "Clear always, hints, required, columns, agent...")
+    ] = None,
     unverified: Annotated[bool, typer.Option("--no-verification", help="Drop the recall statement.")] = False,
     word: dig.Word = None,
     suspect: Annotated[dig.Many, dig.option("--suspect", "ID", "Doubt its measurements.")] = None,
     trusted: Annotated[dig.Many, dig.option("--trusted", "ID", "No longer doubt them.")] = None,
-    qc: Annotated[dig.Many, dig.option("--qc", "ID", "It is a known quality-check item.")] = None,
+    qc: Annotated[dig.Many, dig.option("--qc", "ID", "It is a seed, buried as a test.")] = None,
     primitives: options.Primitives = None,
     who: dig.Who = None,
     note: dig.Note = None,
     as_json: options.Json = False,
+    *,
+    rules: dict[str, Any],
 ) -> None:
-    """Change costs, weights, rules or flags. Alone, show the settings."""
+    """Change costs, weights, rules, flags or what the search is told. Alone, show the settings."""
     project = dig.open_site(site, primitives)
-    rules = dig.rules(weight, dig_cost=dig_cost, miss_cost=miss_cost, method=method, order=order)
-    rules |= dig.rules(None, threshold=threshold, recall=recall, confidence=confidence)
+    known = {"always": project.state.rules.always, **project.state.rules.search}
+    for name, given in rules.items():  # a repeated option adds to what was said before
+        if isinstance(given, list) and name not in (forget or ()):
+            rules[name] = list(dict.fromkeys([*known.get(name, ()), *given]))
+    rules = dict.fromkeys(forget or ()) | rules | ({"method": method} if method else {})
     rules |= ({"recall": None} if unverified else {}) | ({"words": pairs(word, "--word")} if word else {})
     if not (rules or suspect or trusted or qc):
         settings = asdict(project.state.rules)
@@ -262,20 +304,19 @@ def report(
 @app.command()
 def export(
     site: dig.Site,
-    output: Annotated[Path | None, _output("A model (.json), or every anomaly (.csv, .xlsx).")] = None,
+    output: Annotated[
+        Path | None, _output("A model (.json), or every anomaly (.csv, .xlsx, .geojson, .kml).")
+    ] = None,
     primitives: options.Primitives = None,
     as_json: options.Json = False,
 ) -> None:
     """Save a model that needs no grades, for the next site; or the ranked list of every anomaly."""
-    from compose.files import TABLE_SUFFIXES
-    from compose.tables.write import write_table
+    from compose.dig import maps, outputs
 
     project, output = dig.open_site(site, primitives), output or site.with_suffix(".json")
-    if output.suffix.lower() in TABLE_SUFFIXES or str(output) == "-":
-        check_output(output, "table", [site])
-        if output.is_file() and output.stat().st_size and "rank" not in _earlier_sheet(output):
-            raise ComposeError(f"{output} is a crew's sheet. Choose another name.")
-        write_table(project.anomalies().reset_index(), output)
+    outputs.check_name(output, "export", (".json", *outputs.TABLES, *maps.FORMATS))
+    if output.suffix.lower() not in ("", ".json") or str(output) == "-":
+        project.write_ranking(output)
         result, said = {"table": str(output)}, f"Every anomaly is in {output}."
     else:
         model = project.export(output)

@@ -1,21 +1,24 @@
-"""What the dig commands share: their options, and reading a table of anomalies."""
+"""What the dig commands share: their options, and how they end."""
 
 from __future__ import annotations
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from compose.cli import options
 from compose.cli.options import note, pairs
+from compose.primitives.errors import ComposeError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from compose.dig.grades import Assessment
     from compose.dig.project import DigProject
 
-_GRADES, _COLUMNS, _RULES, _LOG = "Grades", "Columns", "Costs and rules", "For the log"
+_GRADES, _COLUMNS, _RULES, _SEARCH, _LOG = "Grades", "Columns", "Costs and rules", "Search", "For the log"
 
 
 def option(flag: str, metavar: str, help: str, panel: str | None = None) -> Any:
@@ -45,10 +48,11 @@ Lower = Annotated[
 Carry = Annotated[Many, option("--carry", "COLUMN", "Copy a column to the crew's sheet.", _COLUMNS)]
 ResultColumn = Annotated[str | None, option("--result", "COLUMN", "Results of holes already dug.", _COLUMNS)]
 CostColumn = Annotated[str | None, option("--cost", "COLUMN", "Each hole's own cost.", _COLUMNS)]
+MissColumn = Annotated[str | None, option("--miss", "COLUMN", "The cost of a miss at each hole.", _COLUMNS)]
 SuspectColumn = Annotated[
     str | None, option("--suspect", "COLUMN", "Yes for doubtful measurements.", _COLUMNS)
 ]
-QcColumn = Annotated[str | None, option("--qc", "COLUMN", "Yes for known quality-check items.", _COLUMNS)]
+QcColumn = Annotated[str | None, option("--qc", "COLUMN", "Yes for seeds: items buried as a test.", _COLUMNS)]
 
 DigCost = Annotated[
     float | None, option("--dig-cost", "AMOUNT", "The price of a hole; at first 200.", _RULES)
@@ -68,18 +72,122 @@ Recall = Annotated[float | None, option("--recall", "SHARE", "Verify this recall
 Confidence = Annotated[
     float | None, option("--confidence", "LEVEL", "The confidence of that statement; at first 0.95.", _RULES)
 ]
+Always = Annotated[Many, option("--always", "RULE", "Always dig where this holds: 'grade >= 0.5'.", _RULES)]
 Word = Annotated[Many, option("--word", "WORD=RESULT", "What a crew's word means, such as frag=empty.")]
-Learner = Annotated[str, option("--learner", "NAME", "compose, logistic or forest.", "Search")]
+Learner = Annotated[str, option("--learner", "NAME", "compose, logistic or forest.", _SEARCH)]
 
 
-def rules(weights: Many, **given: Any) -> dict[str, Any]:
-    """The settings that the user typed."""
-    for kind, weight in pairs(weights, "--weight").items():
+def option_group(
+    name: str, gather: Callable[..., Any]
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the parameters of `gather` as options. Its result arrives in the argument `name`."""
+    shared = inspect.signature(gather, eval_str=True).parameters
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = [
+            slot
+            for slot in inspect.signature(command, eval_str=True).parameters.values()
+            if slot.name != name
+        ]
+
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            gathered = gather(**{name: given.pop(name) for name in shared})
+            command(**given, **{name: gathered})
+
+        run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+        run.__annotations__ = {slot.name: slot.annotation for slot in (*own, *shared.values())}
+        return run
+
+    return decorate
+
+
+def _typed(**given: Any) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if value not in (None, [], {})}
+
+
+def _rules(
+    *,
+    dig_cost: DigCost = None,
+    miss_cost: MissCost = None,
+    order: Order = None,
+    threshold: Threshold = None,
+    weight: Weight = None,
+    recall: Recall = None,
+    confidence: Confidence = None,
+    always: Always = None,
+    agent: Annotated[
+        str | None, option("--agent", "NAME_OR_PATH", "An agent's name, or a trained one.", _SEARCH)
+    ] = None,
+    effort: Annotated[
+        float | None, option("--effort", "FLOAT", "Scales each round's search.", _SEARCH)
+    ] = None,
+    max_nodes: Annotated[
+        int | None, option("--max-nodes", "NUMBER", "The longest formula allowed.", _SEARCH)
+    ] = None,
+    time_limit: options.TimeLimit = None,
+    jobs: Annotated[int | None, option("--jobs", "NUMBER", "Cores to use; -1 for all.", _SEARCH)] = None,
+    hint: options.Hint = None,
+    require: options.Require = None,
+    unit: options.Unit = None,
+    tag: options.Type = None,
+    levels: options.Levels = None,
+    rising: options.Rising = None,
+    falling: options.Falling = None,
+) -> dict[str, Any]:
+    """The settings that the user typed, as keywords of `DigProject.set`."""
+    weights: dict[str, Any] = {}
+    for kind, amount in pairs(weight, "--weight").items():
         try:
-            given[f"{kind}_weight"] = float(weight)
+            weights[f"{kind}_weight"] = float(amount)
         except ValueError:
-            given[f"{kind}_weight"] = weight  # the rules refuse it, by name
-    return {name: value for name, value in given.items() if value is not None}
+            weights[f"{kind}_weight"] = amount  # the rules refuse it, by name
+    if both := set(rising or ()) & set(falling or ()):
+        raise ComposeError(f"{min(both)!r} cannot be both rising and falling.")
+    facts: dict[str, dict[str, Any]] = {
+        "unit": pairs(unit, "--unit"),
+        "type": pairs(tag, "--type"),
+        "order": options.orders(levels),
+        "direction": dict.fromkeys(rising or (), "rising") | dict.fromkeys(falling or (), "falling"),
+    }
+    columns: dict[str, dict[str, Any]] = {}
+    for fact, stated in facts.items():
+        for name, value in stated.items():
+            columns.setdefault(name, {})[fact] = value
+    return (
+        _typed(dig_cost=dig_cost, miss_cost=miss_cost, order=order, threshold=threshold, **weights)
+        | _typed(recall=recall, confidence=confidence, always=always)
+        | _typed(agent=agent, effort=effort, max_nodes=max_nodes, time_limit=time_limit, n_jobs=jobs)
+        | _typed(hints=hint, required=require, columns=columns)
+    )
+
+
+def _survey(
+    *,
+    expert: Expert = None,
+    formula: Formula = None,
+    model: Earlier = None,
+    scale: Scale = None,
+    words: GradeWords = None,
+    lower: Lower = False,
+    cost: CostColumn = None,
+    miss: MissColumn = None,
+    suspect: SuspectColumn = None,
+    qc: QcColumn = None,
+    ignore: options.Ignore = None,
+    include: options.Include = None,
+    category: options.Category = None,
+    vector: options.Vectors = None,
+    primitives: options.Primitives = None,
+    learner: Learner = "compose",
+    seed: options.Seed = 0,
+) -> dict[str, Any]:
+    """How to read and learn from a table of anomalies, as keywords of `DigProject.create`."""
+    return (
+        _typed(expert=assessments(expert, formula, model, scale, words, lower), cost=cost, miss=miss)
+        | _typed(suspect=suspect, qc=qc, ignore=ignore, include=include, categories=category)
+        | _typed(vectors=pairs(vector, "--vector"), primitives=primitives, learner=learner, random_state=seed)
+    )
 
 
 def assessments(
@@ -99,14 +207,7 @@ def assessments(
     ]
 
 
-def read_anomalies(table: Path, as_typed: list[str | None], carry: Many) -> pd.DataFrame:
-    """Ids, results and carried columns stay as typed; coordinates are numbers."""
-    from compose.dig.survey import COORDINATES
-    from compose.primitives.schema import plain
-    from compose.tables.read import read_table
-
-    carried = [name for name in carry or () if not any(plain(name) in pair for pair in COORDINATES)]
-    return read_table(table, text=[*filter(None, as_typed), *carried])
+takes_rules, takes_survey = option_group("rules", _rules), option_group("survey", _survey)
 
 
 def open_site(path: Path, primitives: Many = None) -> DigProject:
@@ -128,3 +229,6 @@ def conclude(site: DigProject, said: str, result: dict[str, Any], as_json: bool)
         say_json(result | {"status": asdict(status)})
     else:
         say(f"{said}\n{'Stop' if status.stop else 'Dig on'}. {status.reason}")
+        for warning in status.warnings:
+            if warning not in status.reason:
+                say(f"Warning: {warning}")

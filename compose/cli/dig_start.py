@@ -8,86 +8,59 @@ import typer
 from compose.cli import dig_options as dig
 from compose.cli import options
 from compose.cli.options import pairs, say, say_json, say_table
-from compose.dig.rules import EFFORT
+from compose.dig.state import EMPTY, TARGET
 from compose.dig.wording import count, money
 from compose.primitives.errors import ComposeError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from compose.dig.project import DigProject
     from compose.dig.replay import Simulation
 
 Id = Annotated[str, typer.Option("--id", metavar="COLUMN", help="The column that names each anomaly.")]
 
 
+@options.reads_tables
+@dig.takes_rules
+@dig.takes_survey
 def init(
     site: dig.Site,
     table: options.TableFile,
     id: Id = "id",
-    expert: dig.Expert = None,
-    formula: dig.Formula = None,
-    model: dig.Earlier = None,
-    scale: dig.Scale = None,
-    words: dig.GradeWords = None,
-    lower: dig.Lower = False,
-    dig_cost: dig.DigCost = None,
-    miss_cost: dig.MissCost = None,
     method: dig.Method = None,
-    order: dig.Order = None,
-    threshold: dig.Threshold = None,
-    weight: dig.Weight = None,
-    recall: dig.Recall = None,
-    confidence: dig.Confidence = None,
     carry: dig.Carry = None,
     result: dig.ResultColumn = None,
     word: dig.Word = None,
-    cost: dig.CostColumn = None,
-    suspect: dig.SuspectColumn = None,
-    qc: dig.QcColumn = None,
-    ignore: options.Ignore = None,
-    include: options.Include = None,
-    category: options.Category = None,
-    vector: options.Vectors = None,
-    types: options.Type = None,
-    primitives: options.Primitives = None,
-    learner: dig.Learner = "compose",
-    effort: options.Effort = EFFORT,
-    seed: options.Seed = 0,
     who: dig.Who = None,
     note: dig.Note = None,
     as_json: options.Json = False,
+    *,
+    survey: dict[str, Any],
+    rules: dict[str, Any],
+    reading: options.Reading,
 ) -> None:
-    """Start a site from a table of anomalies and their grades."""
+    """Start a site from a table of anomalies, with or without grades."""
     from compose.dig.journal import Journal
     from compose.dig.project import DigProject
+    from compose.dig.survey import read_anomalies
 
     Journal(site).check_unused()
-    costs = {"dig_cost": dig_cost, "miss_cost": miss_cost, "recall": recall, "confidence": confidence}
+    as_typed = [id, result, *survey.get("ignore", ())]
     project = DigProject.create(
         site,
-        dig.read_anomalies(table, [id, result, *(ignore or ())], carry),
+        read_anomalies(table, as_typed, carry or (), survey.get("categories", ()), **reading),
         id=id,
-        expert=dig.assessments(expert, formula, model, scale, words, lower),
         result=result,
-        cost=cost,
-        suspect=suspect,
-        qc=qc,
-        **_columns(ignore, include, category, vector, types, primitives),
         carry=carry or (),
-        learner=learner,
-        effort=effort,
-        random_state=seed,
+        method=method or "default",
+        words=pairs(word, "--word"),
         who=who,
         note=note,
-        words=pairs(word, "--word"),
-        **dig.rules(weight, method=method, order=order, threshold=threshold, **costs),
+        **survey,
+        **rules,
     )
     _introduce(project, as_json)
-
-
-def _columns(*lists: dig.Many) -> dict[str, Any]:
-    ignore, include, category, vector, types, primitives = (values or [] for values in lists)
-    named = {"ignore": ignore, "include": include, "categories": category, "primitives": primitives}
-    return named | {"vectors": pairs(vector, "--vector"), "types": pairs(types, "--type")}
 
 
 def _introduce(site: "DigProject", as_json: bool) -> None:
@@ -96,7 +69,7 @@ def _introduce(site: "DigProject", as_json: bool) -> None:
 
     import numpy as np
 
-    from compose.dig import grades, listing, stopping
+    from compose.dig import grades, listing
     from compose.dig.wording import some
 
     state = site.state
@@ -132,16 +105,22 @@ def _introduce(site: "DigProject", as_json: bool) -> None:
     say_table(["", ""], [fact for fact in facts if fact[1]])
     if description := state.ranking.about["description"]:
         say(f"\n{description}")
-    say("\nThe top of the list (`compose dig next` hands it out):")
-    first = listing.lines(state, stopping.in_order(state, state.available)[:5], random=False)
-    rows = [(id, f"{line['probability']:.3f}", line["reasons"]) for id, line in first.items()]
-    say_table(["id", "probability", "reasons"], rows)
-    say()
-    say_inconsistent(site)
+    if layout["assessments"] or state.found:
+        say("\nThe top of the list (`compose dig next` hands it out):")
+        dug = int(state.having(EMPTY, TARGET).sum())
+        first = site.anomalies(slice(dug, dug + 5))
+        rows = zip(first["id"], first["probability"].map("{:.3f}".format), first["reasons"], strict=True)
+        say_table(["id", "probability", "reasons"], rows)
+    else:
+        say("\nThere are no grades, so lists are chosen for variety until a target is found.")
+    if layout["assessments"]:
+        say()
+        say_inconsistent(odd)
+    for warning in site.status().warnings:
+        say(f"\nWarning: {warning}")
 
 
-def say_inconsistent(site: "DigProject") -> None:
-    odd = site.inconsistent()
+def say_inconsistent(odd: "pd.DataFrame") -> None:
     if odd.empty:
         say("No grade stands out from those of like anomalies.")
         return
@@ -149,6 +128,7 @@ def say_inconsistent(site: "DigProject") -> None:
     say_table(["id", "grade", "looks", "like anomalies got"], odd.to_numpy().tolist())
 
 
+@options.reads_tables
 def add(
     site: dig.Site,
     table: options.TableFile,
@@ -159,18 +139,25 @@ def add(
     who: dig.Who = None,
     note: dig.Note = None,
     as_json: options.Json = False,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Add new anomalies, or new measurements of known ones."""
+    from compose.dig.survey import read_anomalies
+
     project = dig.open_site(site, primitives)
     before = project.state
     as_typed = [before.layout["id"], before.layout.get("result")]
-    frame = dig.read_anomalies(table, as_typed, before.layout["carry"])
+    frame = read_anomalies(table, as_typed, before.layout["carry"], before.layout["categories"], **reading)
     project.add(frame, resurvey=resurvey, who=who, note=note)
     new = len(project.state.ids) - len(before.ids)
     said = f"Added {count(new, 'anomaly')}" + f" and re-surveyed {len(frame) - new:,}" * (len(frame) > new)
     dig.conclude(project, f"{said}.", {"added": new, "resurveyed": len(frame) - new}, as_json)
 
 
+@options.reads_tables
+@dig.takes_rules
+@dig.takes_survey
 def simulate(
     table: options.TableFile,
     target: options.Target,
@@ -180,57 +167,26 @@ def simulate(
     id: Annotated[str | None, dig.option("--id", "COLUMN", "A column of names, not to learn from.")] = None,
     positive: options.Positive = None,
     batch: Annotated[int, typer.Option("--batch", "-n", min=1, help="Holes dug between fits.")] = 20,
-    expert: dig.Expert = None,
-    formula: dig.Formula = None,
-    model: dig.Earlier = None,
-    scale: dig.Scale = None,
-    words: dig.GradeWords = None,
-    lower: dig.Lower = False,
-    dig_cost: dig.DigCost = None,
-    miss_cost: dig.MissCost = None,
-    order: dig.Order = None,
-    threshold: dig.Threshold = None,
-    weight: dig.Weight = None,
-    recall: dig.Recall = None,
-    confidence: dig.Confidence = None,
-    cost: dig.CostColumn = None,
-    ignore: options.Ignore = None,
-    include: options.Include = None,
-    category: options.Category = None,
-    vector: options.Vectors = None,
-    types: options.Type = None,
-    primitives: options.Primitives = None,
-    learner: dig.Learner = "compose",
-    effort: options.Effort = EFFORT,
-    seed: options.Seed = 0,
     as_json: options.Json = False,
+    *,
+    survey: dict[str, Any],
+    rules: dict[str, Any],
+    reading: options.Reading,
 ) -> None:
     """Replay a labelled table, and compare the default with the paper's method and the expert."""
     from compose.dig import replay
+    from compose.dig.survey import read_anomalies
     from compose.files import check_output
 
     if output and output.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ComposeError(f"Cannot draw the plot as {output}. End the name with .png, .svg or .pdf.")
     check_output(output, "plot", [table])
-    prices = {"dig_cost": dig_cost, "miss_cost": miss_cost}
-    settings = dig.rules(
-        weight, order=order, threshold=threshold, recall=recall, confidence=confidence, **prices
+    frame = read_anomalies(
+        table, [id, *survey.get("ignore", ())], (), survey.get("categories", ()), **reading
     )
-    frame = dig.read_anomalies(table, [id, *(ignore or ())], None)
     with options.progress("Digging") as progress:
         simulation = replay.simulate(
-            frame,
-            target=target,
-            id=id,
-            positive=positive,
-            batch=batch,
-            progress=progress,
-            expert=dig.assessments(expert, formula, model, scale, words, lower),
-            cost=cost,
-            learner=learner,
-            effort=effort,
-            random_state=seed,
-            **_columns(ignore, include, category, vector, types, primitives) | settings,
+            frame, target=target, id=id, positive=positive, batch=batch, progress=progress, **survey, **rules
         )
     if as_json:
         say_json(simulation.table.to_dict("index"))

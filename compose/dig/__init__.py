@@ -1,7 +1,8 @@
 """The dig loop: which costly label to buy next, and when to stop buying.
 
 A site is an append-only `journal`, and its `state` is a fold over that. One of the `methods` turns
-the state into a `ranking`, and `stopping` reads both to decide. `project` ties them together.
+the state into a `ranking`. `stopping` reads both to decide, and `choosing` to fill the next list, which goes
+out as one of the `sheets` and comes back as `results`. `project` ties them together.
 Modules on the way to `status` import nothing heavier than NumPy.
 """
 
@@ -13,12 +14,14 @@ if TYPE_CHECKING:
     from compose.dig.project import DigProject as DigProject
     from compose.dig.replay import simulate as simulate
     from compose.dig.rules import Costs as Costs
+    from compose.dig.sheets import Report as Report
     from compose.dig.status import Status as Status
 
 _HOMES = {
     "Assessment": "grades",
     "Costs": "rules",
     "DigProject": "project",
+    "Report": "sheets",
     "Status": "status",
     "simulate": "replay",
 }

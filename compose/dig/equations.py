@@ -6,12 +6,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from compose.primitives.links import both_sides
+
 Array: TypeAlias = NDArray[Any]
 Amount: TypeAlias = Array | float
 
 
 def expit(log_odds: Amount) -> Array:
-    return np.exp(-np.logaddexp(0, np.negative(log_odds)))
+    return both_sides(np.asarray(log_odds, np.float64))[1]
 
 
 def logit(probability: Amount, margin: float = 1e-6) -> Array:
@@ -35,7 +37,7 @@ def information_per_dollar(p: Amount, dig_cost: Amount) -> Array:
     return information(p) / added_cost(p, dig_cost)
 
 
-def worth_digging(p: Amount, dig_cost: Amount, miss_cost: float) -> Array:
+def worth_digging(p: Amount, dig_cost: Amount, miss_cost: Amount) -> Array:
     """Equation 4: leaving the anomaly is expected to cost more than digging it."""
     return np.greater(p * miss_cost, dig_cost)
 

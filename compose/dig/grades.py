@@ -70,7 +70,9 @@ class Assessment:
             return stored | {"name": "earlier model", "model": model.to_json(), "scale": "probability"}
         name = find_column(frame, str(self.column))
         stored |= {"name": name, "column": name}
-        texts = {plain(text) for text in read_categories(frame[name], ())} - {""}
+        numbers = frame[name].dtype.kind in "fiu"  # then a few stand for all
+        cells = frame[name].dropna().iloc[:100] if numbers else frame[name]
+        texts = {plain(text) for text in set(read_categories(cells, ()))} - {""}
         if not texts - GAPS:
             raise ComposeError(f"Column {name!r} holds no grades.")
         words = [plain(word) for word in self.words]
@@ -78,7 +80,8 @@ class Assessment:
         if not numeric or texts - GAPS <= set(words):
             lower = self.lower_is_likelier and not words
             return stored | {"scale": "words", "words": words or _ladder(name, texts), "lower": lower}
-        if self.scale is None and all(text.endswith("%") for text in texts - GAPS):
+        signed = frame.attrs.get("signs", {}).get(name) == "%" or all(t.endswith("%") for t in texts - GAPS)
+        if self.scale is None and signed:
             return stored | {"scale": "percent"}
         return stored | {"scale": self.scale or _scale(name, _numbers(frame[name]), self.lower_is_likelier)}
 
@@ -151,23 +154,29 @@ def read(assessment: Stored, frame: pd.DataFrame, library: Library, vectors: Vec
     if "column" in assessment:
         return read_values(assessment, frame[find_column(frame, assessment["column"])])
     if "model" in assessment:
-        return Model.from_json(assessment["model"], library, "The earlier model").predict_proba(frame)[:, 1]
+        return earlier_model(assessment, library).predict_proba(frame)[:, 1]
+    values = computed(assessment["formula"], frame, library, vectors)
+    return read_values(assessment, pd.Series(values, frame.index))
+
+
+def earlier_model(assessment: Stored, library: Library) -> Model:
+    return Model.from_json(assessment["model"], library, "The earlier model")
+
+
+def computed(formula: str, frame: pd.DataFrame, library: Library, vectors: Vectors) -> Array:
+    """The formula's value for each row. Gaps are not filled, so a row that lacks an input has none."""
     schema = infer_schema(frame, vectors, reserved=library)
-    expression = parse(assessment["formula"], library.primitives, schema.shapes)
-    with quietly():  # gaps are not filled, so a row that lacks an input has no grade
-        values = evaluate(
-            expression, {name: schema.by_name[name].raw(frame) for name in input_names(expression)}
-        )
-    return read_values(assessment, pd.Series(values, frame.index, float))
+    expression = parse(formula, library.primitives, schema.shapes)
+    with quietly():
+        inputs = {name: schema.by_name[name].raw(frame) for name in input_names(expression)}
+        return np.broadcast_to(evaluate(expression, inputs), len(frame)).astype(float)
 
 
-def normal_scores(values: pd.DataFrame) -> Array:
-    """Each column replaced by the normal quantiles of its ranks. Gaps stay gaps."""
-    scores = values.to_numpy(np.float64, copy=True, na_value=np.nan)
-    for column in scores.T:
-        known = ~np.isnan(column)
-        _, levels, counts = np.unique(column[known], return_inverse=True, return_counts=True)
-        column[known] = ndtri((counts.cumsum() - (counts - 1) / 2) / (len(levels) + 1))[levels]
+def normal_scores(values: Array) -> Array:
+    """The normal quantiles of the values' ranks. Gaps stay gaps."""
+    scores, known = np.full(len(values), np.nan), ~np.isnan(values)
+    _, levels, counts = np.unique(values[known], return_inverse=True, return_counts=True)
+    scores[known] = ndtri((counts.cumsum() - (counts - 1) / 2) / (len(levels) + 1))[levels]
     return scores
 
 
@@ -185,7 +194,7 @@ def log_odds(state: State) -> Array:
         if assessment["scale"] in _TOP:
             columns[:, index] = sign * believed(grades / _TOP[assessment["scale"]])
         else:  # a first guess, that about one in seven is a target; the digs correct it
-            columns[:, index] = 1.2 * sign * normal_scores(pd.DataFrame(grades))[:, 0] - 2.2
+            columns[:, index] = 1.2 * sign * normal_scores(grades) - 2.2
     columns[state.reviewed] = columns[state.reviewed, :1]
     return columns
 

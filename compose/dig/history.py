@@ -1,17 +1,19 @@
 """The log in words."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from compose.dig.journal import Entry
+from compose.dig.state import EMPTY, TARGET, State
 from compose.dig.wording import count, some
 
 _FLAG_VERBS = {
     "forced": ("no longer forced", "forced"),
     "postponed": ("no longer postponed", "postponed"),
     "suspect": ("trusted", "suspect"),
-    "qc": ("not quality-check items", "quality-check items"),
+    "qc": ("not seeds", "seeds"),
+    "recheck": ("no longer to recheck", "to recheck"),
 }
 
 
@@ -35,18 +37,26 @@ def summary(entry: Entry) -> str:
         said.append(
             f"{number:,} {outcome} ({some([i for i in results if results[i]['outcome'] == outcome], 3)})"
         )
+    for id, told in (*results.items(), *body.get("remarks", {}).items()):
+        if remarks := [told[part] for part in ("kind", "note") if part in told]:
+            said.append(f"{id}: {', '.join(remarks)}")
+    said += [text.rstrip(".") for text in body.get("notices", ())]
+    if "low_seeds" in body:
+        said.append(f"seeds below the stop line: {some(list(body['low_seeds']))}")
     if body.get("corrects"):
         said.append("a correction")
     if "draw" in body:
         said.append(f"drew {len(body['draw']['ids']):,} of {body['draw']['remainder']:,} at random")
     if "holes" in body:
         said.append(f"handed out {count(len(body['holes']), 'hole')}")
+        if chances := [line["chance"] for line in body["holes"].values() if "chance" in line]:
+            said.append(f"{len(chances):,} drawn at random, each with probability {chances[0]:.3g}")
     if "decision" in body:
         said.append(body["decision"]["reason"])
-    return "; ".join(said + ["retrained"] * ("round" in body))
+    return "; ".join(said)
 
 
-def lines(entries: Sequence[Entry]) -> list[dict[str, Any]]:
+def lines(entries: Sequence[Entry], rounds: Mapping[int, Mapping[str, Any]]) -> list[dict[str, Any]]:
     undone = {entry.body.get("undoes") for entry in entries}
     return [
         {
@@ -55,12 +65,47 @@ def lines(entries: Sequence[Entry]) -> list[dict[str, Any]]:
             "who": entry.who,
             "crew": entry.crew,
             "command": entry.kind,
-            "what": summary(entry),
+            "what": summary(entry) + "; retrained" * (entry.number in rounds),
             "note": entry.note,
             "undone": entry.number in undone,
             "results": {id: result["outcome"] for id, result in entry.body.get("results", {}).items()},
+            "notes": {
+                id: told["note"]
+                for part in ("results", "remarks")
+                for id, told in entry.body.get(part, {}).items()
+                if "note" in told
+            },
             "holes": list(entry.body.get("holes", ())),
-            "program": entry.body.get("round", {}).get("formula"),
+            "program": rounds.get(entry.number, {}).get("formula"),
         }
         for entry in entries
     ]
+
+
+def programs(state: State) -> list[dict[str, Any]]:
+    """Each round whose program differs from the one before, latest first."""
+    rounds: list[dict[str, Any]] = []
+    dug: set[str] = set()
+    terms: list[str] = []
+    for entry in state.standing:
+        dug |= {
+            id for id, result in entry.body.get("results", {}).items() if result["outcome"] in (EMPTY, TARGET)
+        }
+        if about := state.rounds.get(entry.number):
+            formula = about["formula"] or about["learner"]
+            if not rounds or formula != rounds[-1]["formula"]:
+                gained, lost = (
+                    [t for t in a if t not in b]
+                    for a, b in ((about["terms"], terms), (terms, about["terms"]))
+                )
+                rounds.append(
+                    {
+                        "entry": entry.number,
+                        "dug": len(dug),
+                        "formula": formula,
+                        "gained": gained,
+                        "lost": lost,
+                    }
+                )
+            terms = about["terms"]
+    return rounds[::-1]

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from compose.primitives.errors import ComposeError
 
-VERSION = 1
+VERSION = 2  # the tables are those of version 1, which kept each ranking in the entry of a command
 APPLICATION_ID = int.from_bytes(b"CDIG")
 _PATIENCE = 60.0  # seconds to wait for another writer
 
@@ -38,12 +38,16 @@ _SCHEMA = (
 def _user() -> str:
     with suppress(KeyError, OSError):  # an account with no name
         return getpass.getuser()
-    return ""
+    return "unknown"
+
+
+class Damage(sqlite3.DatabaseError):
+    """The file is not as it was written."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One command. Where it retrained, its body has a "round", and a ranking is attached."""
+    """One command."""
 
     number: int
     kind: str
@@ -63,7 +67,7 @@ class Transaction:
         rows = self._connection.execute("SELECT * FROM log WHERE number > ? ORDER BY number", (after,))
         for expected, (number, kind, body, *signature, checksum) in enumerate(rows, after + 1):
             if number != expected or _checksum(kind, body, *signature) != checksum:
-                raise sqlite3.DatabaseError(f"entry {expected} is not as it was written")
+                raise Damage(f"entry {expected} is not as it was written")
             entries.append(Entry(number, kind, json.loads(body), *signature))
         return entries
 
@@ -71,23 +75,34 @@ class Transaction:
         query = "SELECT checksum, data FROM attachments WHERE number = ? AND name = ?"
         checksum, data = self._connection.execute(query, (number, name)).fetchone() or (None, b"")
         if not isinstance(data, bytes) or zlib.crc32(data) != checksum:
-            raise sqlite3.DatabaseError(f"the {name} of entry {number} is not as it was written")
+            raise Damage(f"the {name} of entry {number} is not as it was written")
         return data
 
-    def append(self, entry: Entry, attachments: dict[str, bytes]) -> None:
+    def having(self, name: str) -> list[int]:
+        """The entries that have this attachment."""
+        query = "SELECT number FROM attachments WHERE name = ? ORDER BY number"
+        return [number for (number,) in self._connection.execute(query, (name,))]
+
+    def append(self, entry: Entry) -> None:
         body = json.dumps(entry.body, allow_nan=False, separators=(",", ":"))
         texts = (entry.kind, body, entry.time, entry.who, entry.crew, entry.note)
         self._connection.execute(
             "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (entry.number, *texts, _checksum(*texts))
         )
-        self._connection.executemany(
-            "INSERT INTO attachments VALUES (?, ?, ?, ?)",
-            [(entry.number, name, zlib.crc32(data), data) for name, data in attachments.items()],
-        )
+
+    def attach(self, number: int, name: str, data: bytes) -> None:
+        row = (number, name, zlib.crc32(data), data)
+        self._connection.execute("INSERT INTO attachments VALUES (?, ?, ?, ?)", row)
 
 
 def _checksum(*texts: str) -> int:
     return zlib.crc32("\0".join(map(str, texts)).encode())
+
+
+def address(path: PurePath) -> str:
+    """The file's URI. SQLite takes no host, so a Windows share's server becomes part of the path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
 
 
 class Journal:
@@ -130,12 +145,15 @@ class Journal:
                     f"{self.name} has format version {version}, newer than {VERSION}. Upgrade Compose."
                 )
             if self.path.stat().st_size < pages * page_size:  # SQLite would pad the last page with zeros
-                raise sqlite3.DatabaseError("its last page is incomplete")
+                raise Damage("its last page is incomplete")
+            changes = connection.total_changes
             yield Transaction(connection)
+            if version < VERSION and connection.total_changes > changes:  # a file only read stays as it is
+                connection.execute(f"PRAGMA user_version = {VERSION}")
 
     @contextmanager
     def _transaction(self, mode: str, begin: str) -> Iterator[sqlite3.Connection]:
-        uri = f"{self.path.as_uri()}?mode={mode}"
+        uri = f"{address(self.path)}?mode={mode}"
         try:
             with closing(sqlite3.connect(uri, _PATIENCE, isolation_level=None, uri=True)) as connection:
                 connection.execute(begin)
@@ -155,4 +173,6 @@ class Journal:
                     f"Cannot use {self.name} ({error}), so nothing was changed. "
                     "Check that the disk is not full, and that you may write to the file and its folder."
                 )
+        if isinstance(error, sqlite3.OperationalError):
+            return f"Cannot use {self.name}, so nothing was changed. SQLite says: {error}."
         return f"{self.name} is damaged or was cut short ({error}). Restore it from a copy."

@@ -1,7 +1,7 @@
 """Learners: Compose's own search, or any scikit-learn classifier, behind one call."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from compose.dig.equations import Array, logit
+from compose.fit.settings import Settings
 from compose.model import Model
-from compose.primitives.columns import Column
 from compose.primitives.errors import ComposeError
 from compose.primitives.formula import to_text
-from compose.primitives.library import Library
+from compose.primitives.probe import quietly
 
 NAMES = ("compose", "logistic", "forest")
+_OUTLINE_COLUMNS, _OUTLINE_ROWS = 4, 5000  # as many as reasons have room for, and the rows that choose them
 
 
 class Lesson(NamedTuple):
@@ -28,31 +29,40 @@ class Lesson(NamedTuple):
 
 @dataclass(frozen=True)
 class Opinion:
-    """What a learner says about every anomaly."""
+    """What a learner says about every anomaly, and the terms behind it."""
 
     name: str
     log_odds: Array
+    terms: list[str]
+    values: Array  # (anomalies, terms)
+    shares: Array  # the same shape, in log-odds
+    inputs: list[str]  # the columns that the terms read, curves aside
     model: Model | None = None
-    shares: Array | None = field(default=None, repr=False)  # (anomalies, terms)
+
+    @classmethod
+    def without_terms(cls, name: str, log_odds: Array) -> "Opinion":
+        nothing = np.empty((len(log_odds), 0))
+        return cls(name, log_odds, [], nothing, nothing, [])
 
     def about(self) -> dict[str, Any]:
-        program = self.model.programs[0] if self.model else None
         return {
             "learner": self.name,
-            "formula": str(program or ""),
+            "formula": str(self.model.programs[0]) if self.model else "",
             "description": self.model.describe() if self.model else "",
-            "terms": [to_text(expression) for expression in program.expressions] if program else [],
+            "terms": self.terms,
+            "inputs": self.inputs,
         }
 
 
-Learner = Callable[[pd.DataFrame, Lesson, int], Opinion]  # measurements, lesson, seed
+# From the measurements, a lesson, a seed and the terms that earlier rounds found.
+Learner = Callable[[pd.DataFrame, Lesson, int, Sequence[str]], Opinion]
 
 
-def resolve(choice: Any, layout: Mapping[str, Any], library: Callable[[], Library]) -> Learner:
+def resolve(choice: Any, settings: Callable[[], Settings]) -> Learner:
     """`choice` is one of NAMES or a classifier."""
     if isinstance(choice, str):
         if choice == "compose":
-            return partial(_search, layout, library())
+            return partial(_search, settings())
         return partial(_estimator, _named(choice), choice)
     if hasattr(choice, "fit_soft"):
         return partial(_soft_estimator, choice)
@@ -76,29 +86,24 @@ def _named(name: str) -> Any:
 
 
 def _search(
-    layout: Mapping[str, Any], library: Library, features: pd.DataFrame, lesson: Lesson, seed: int
+    settings: Settings, features: pd.DataFrame, lesson: Lesson, seed: int, found: Sequence[str]
 ) -> Opinion:
-    from compose.fit.search import Settings, fit_soft
+    from compose.fit.search import fit_soft
 
-    # The columns were screened on the whole site. Naming them keeps a small sample from screening them again.
-    grouped = {name for group in layout["vectors"].values() for name in group}
-    columns = {
-        name: Column(category=name in layout["categories"], type=layout["types"].get(name))
-        for name in (*features, *layout["vectors"])
-        if name not in grouped
-    }
-    settings = Settings(
-        primitives=library,
-        vectors=layout["vectors"] or None,
-        columns=columns,
-        effort=layout["effort"],
-        random_state=seed,
-    )
-    model, _ = fit_soft(features.iloc[lesson.rows], lesson.target, lesson.weight, settings)
+    try:
+        chosen = replace(settings, hints=[*(settings.hints or ()), *found], random_state=seed)
+        model, _ = fit_soft(features.iloc[lesson.rows], lesson.target, lesson.weight, chosen)
+    except ComposeError:
+        if not found:
+            raise
+        # An old term may not suit these rows, or what the search has been told since.
+        return _search(settings, features, lesson, seed, ())
     return _traced(model, features)
 
 
-def _soft_estimator(classifier: Any, features: pd.DataFrame, lesson: Lesson, seed: int) -> Opinion:
+def _soft_estimator(
+    classifier: Any, features: pd.DataFrame, lesson: Lesson, seed: int, found: Sequence[str]
+) -> Opinion:
     from sklearn.base import clone
 
     return _traced(
@@ -109,10 +114,37 @@ def _soft_estimator(classifier: Any, features: pd.DataFrame, lesson: Lesson, see
 def _traced(model: Model, features: pd.DataFrame) -> Opinion:
     program = model.programs[0]
     shares = program.shares(model.inputs(features))
-    return Opinion("compose", program.intercept + shares.sum(axis=1), model, shares)
+    weights, averages = np.array([(term.weight, term.average) for term in program.terms]).reshape(-1, 2).T
+    with quietly():  # an undefined term adds its average, which is not its value
+        values = np.where((shares == averages) & (averages != 0), np.nan, shares / weights)
+    inputs = dict.fromkeys(field.columns[0] for field in model.used.fields if field.role != "vector")
+    terms = list(map(to_text, program.expressions))
+    return Opinion(
+        "compose", program.intercept + shares.sum(axis=1), terms, values, shares, list(inputs), model
+    )
 
 
-def _estimator(classifier: Any, name: str, features: pd.DataFrame, lesson: Lesson, seed: int) -> Opinion:
+def _outlined(name: str, log_odds: Array, X: pd.DataFrame) -> Opinion:
+    """An opinion that has no terms of its own gets the few columns that account for most of it."""
+    step = len(X) // _OUTLINE_ROWS + 1
+    sample, target = X.to_numpy(float)[::step], np.nan_to_num(log_odds[::step]).clip(-7, 5)
+    sample, target = sample - sample.mean(axis=0), target - target.mean()
+    lengths, slopes = np.linalg.norm(sample, axis=0) + 1e-300, np.empty(0)
+    chosen: list[int] = []
+    for _ in range(min(_OUTLINE_COLUMNS, X.shape[1])):
+        likeness = np.abs((target - sample[:, chosen] @ slopes) @ sample) / lengths
+        likeness[chosen] = -1
+        chosen.append(int(likeness.argmax()))
+        slopes = np.linalg.lstsq(sample[:, chosen] / lengths[chosen], target)[0] / lengths[chosen]
+    values = X.iloc[:, chosen].to_numpy(float)
+    return Opinion(
+        name, log_odds, list(X.columns[chosen]), values, (values - values.mean(axis=0)) * slopes, []
+    )
+
+
+def _estimator(
+    classifier: Any, name: str, features: pd.DataFrame, lesson: Lesson, seed: int, found: Sequence[str]
+) -> Opinion:
     from sklearn.base import clone
 
     X = pd.get_dummies(features, dtype=float)
@@ -131,12 +163,14 @@ def _estimator(classifier: Any, name: str, features: pd.DataFrame, lesson: Lesso
     try:
         estimator.fit(X.iloc[rows], labels, **options)
         if hasattr(estimator, "predict_proba"):
-            return Opinion(name, logit(np.asarray(estimator.predict_proba(X))[:, 1], 0.002))
-        if hasattr(estimator, "decision_function"):
-            return Opinion(name, np.asarray(estimator.decision_function(X), float))
-        return Opinion(name, logit(estimator.predict(X), 0.02))
+            log_odds = logit(np.asarray(estimator.predict_proba(X))[:, 1], 0.002)
+        elif hasattr(estimator, "decision_function"):
+            log_odds = np.asarray(estimator.decision_function(X), float)
+        else:
+            log_odds = logit(estimator.predict(X), 0.02)
     except Exception as error:
         raise ComposeError(f"The learner {name} failed: {type(error).__name__}: {error}") from error
+    return _outlined(name, log_odds, X)
 
 
 def _weight_parameter(estimator: Any) -> str | None:

@@ -1,87 +1,87 @@
-"""The site as tables: a crew's sheet, every anomaly with its category, and the grades that look wrong."""
+"""The site as tables: the lines of a list, every anomaly in order, and the grades that look wrong."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from compose.dig import grades, resemblance, stopping
-from compose.dig.equations import Array
+from compose.dig import grades, resemblance, sheets, stopping, words
+from compose.dig.choosing import Pick
+from compose.dig.equations import Array, logit
+from compose.dig.order import in_order, ranks
 from compose.dig.ranking import LEARNER, NO_LEARNER
-from compose.dig.state import BLOCKED, EMPTY, OPEN, OUTCOMES, TARGET, State
+from compose.dig.reasons import UNREADABLE, Reasons, notes
+from compose.dig.space import Measurements
+from compose.dig.state import BLOCKED, EMPTY, OPEN, OUTCOMES, RECHECK, TARGET, State
 
 CATEGORIES = ("cannot analyse", "likely target", "cannot decide", "likely clutter")
 IMPORTED = "dug beforehand"  # so it never had a prediction
-_FLAG_REASONS = {
-    "unreadable": "no usable measurements, so always dug",
-    "forced": "forced by review",
-    "postponed": "postponed",
-    "suspect": "suspect measurements",
-}
+NOT_DUG, POSTPONED = "not dug", "postponed"
+RANKING_ONLY = ("rank", "chance of draw")  # columns that a list lacks
 
 
-def reasons(state: State, row: int) -> str:
-    said = [text for name, text in _FLAG_REASONS.items() if state.flags[name][row]]
-    said.append(f"grade {given}" if (given := grades.as_given(state, row)) else "no grade")
-    if not state.flags["unreadable"][row]:
-        said.append(state.ranking.reasons(row))
-    return "; ".join(filter(None, said))
-
-
-def categories(state: State, probability: Array) -> Array:
-    due = probability * state.rules.miss_cost > state.cost
-    tests = [state.flags["unreadable"], np.isnan(probability), due & (probability >= 0.5), due]
+def categories(state: State, probability: Array, rows: Array) -> Array:
+    probability = probability[rows]
+    due = probability > state.line[rows]
+    tests = [state.flags["unreadable"][rows], np.isnan(probability), due & (probability >= 0.5), due]
     return np.select(tests, [CATEGORIES[0], IMPORTED, *CATEGORIES[1:3]], CATEGORIES[3])
 
 
-def lines(state: State, rows: Array, random: bool) -> dict[str, dict[str, Any]]:
-    """What a list says about each of its holes. The log keeps it, so the list can be shown again."""
-    probability, must = state.probability, stopping.mandatory(state)
-    category = categories(state, probability)
+def places_of(state: State, rows: Array) -> dict[str, dict[str, Any]]:
+    """Where the ranking has these anomalies, as the log keeps it."""
     return {
-        state.ids[row]: {
-            "probability": round(float(probability[row]), 6),
-            "category": str(category[row]),
-            "reasons": "drawn at random for verification; " * random + reasons(state, row),
-            "from_top": not (random or must[row]),
-        }
-        for row in rows.tolist()
+        state.ids[row]: {"probability": round(float(state.probability[row]), 6), "rank": rank}
+        for row, rank in zip(rows.tolist(), ranks(state, rows).tolist(), strict=True)
     }
 
 
-def sheet(state: State, holes: Mapping[str, Mapping[str, Any]], table: pd.DataFrame) -> pd.DataFrame:
-    carried = table[state.layout["carry"]].iloc[[state.rows[id] for id in holes]].reset_index(drop=True)
-    told = pd.DataFrame(list(holes.values()), columns=["probability", "category", "reasons"])
-    told = told.astype({"probability": float}).assign(result="", note="")
-    told.insert(0, "id", pd.Series(list(holes), dtype=str))
-    return pd.concat([told, carried], axis=1)[
-        ["id", *carried.columns, "probability", "category", "result", "note", "reasons"]
-    ]
+def lines(state: State, measurements: Measurements, picks: Sequence[Pick]) -> dict[str, dict[str, Any]]:
+    """What a list says about each of its holes. The log keeps it, so the list can be shown again."""
+    rows, must = np.array([pick.row for pick in picks], np.intp), stopping.mandatory(state)
+    reasons = Reasons(state, measurements).in_short(rows.tolist(), [pick.purpose for pick in picks])
+    told = places_of(state, rows)
+    for line, pick, category, text in zip(
+        told.values(), picks, categories(state, state.probability, rows).tolist(), reasons, strict=True
+    ):
+        line |= {"category": category, "reasons": text, "from_top": not (pick.purpose or must[pick.row])}
+        line |= {name: value for name in ("purpose", "chance") if (value := getattr(pick, name))}
+    return told
 
 
-def anomalies(state: State, table: pd.DataFrame) -> pd.DataFrame:
+def anomalies(state: State, measurements: Measurements, part: slice = slice(None)) -> pd.DataFrame:
     """Every anomaly once: those dug in their order, with what was said beforehand, then the rest by rank."""
-    probability, texts = state.probability, {}
-    for row, result in state.results.items():
-        if result.outcome != BLOCKED:
-            probability[row] = np.nan if result.probability is None else result.probability
-            texts[row] = result.reasons or _FLAG_REASONS["unreadable"] * bool(state.flags["unreadable"][row])
+    dug = {row: result for row, result in state.results.items() if result.outcome != BLOCKED}
+    order = np.array([*dug, *in_order(state, ~state.having(EMPTY, TARGET))], np.intp)[part]
+    rows, probability = order.tolist(), state.probability.copy()
+    probability[list(dug)] = [result.probability for result in dug.values()]
+    undug = [row for row in rows if row not in dug]
+    texts = dict(zip(undug, Reasons(state, measurements).in_short(undug), strict=True))
+    texts |= {row: r.reasons or UNREADABLE * bool(state.flags["unreadable"][row]) for row, r in dug.items()}
     outcome = np.array(OUTCOMES, dtype=object)[state.outcomes]
-    outcome[state.having(OPEN)] = "not dug"
-    outcome[state.having(OPEN) & state.flags["postponed"]] = "postponed"
+    outcome[state.having(OPEN)] = NOT_DUG
+    outcome[state.flags[RECHECK]] = RECHECK
+    outcome[state.having(OPEN) & state.flags["postponed"]] = POSTPONED
     outcome[list(state.out)] = OPEN
-    order = [row for row, result in state.results.items() if result.outcome != BLOCKED]
-    order += stopping.in_order(state, ~state.having(EMPTY, TARGET)).tolist()
     columns = {
-        "id": state.ids,
-        **table[state.layout["carry"]],
-        "probability": probability,
-        "category": categories(state, probability),
-        "result": outcome,
-        "reasons": [texts[row] if row in texts else reasons(state, row) for row in range(len(state.ids))],
+        "id": [state.ids[row] for row in rows],
+        **measurements.table[state.layout["carry"]].iloc[order].reset_index(drop=True),
+        "probability": probability[order],
+        "category": categories(state, probability, order),
+        "result": outcome[order],
+        "reasons": [texts[row] for row in rows],
+        sheets.kind_column(state): [words.kind_of(dug[row]) if row in dug else "" for row in rows],
+        "note": ["; ".join(notes(state, row)) for row in rows],
+        "chance of draw": np.array([state.listed.get(row, {}).get("chance") for row in rows], float),
     }
-    return pd.DataFrame(columns).iloc[order].set_axis(pd.RangeIndex(1, len(order) + 1, name="rank"))
+    return pd.DataFrame(columns).set_axis(pd.RangeIndex(1, len(state.ids) + 1, name="rank")[part])
+
+
+def near_line(state: State, most: int) -> list[str]:
+    """The undug anomalies whose fate is least clear."""
+    rows = np.flatnonzero(state.having(OPEN) & ~stopping.mandatory(state))
+    distance = np.abs(logit(state.probability[rows]) - logit(state.line[rows]))
+    return [state.ids[row] for row in rows[np.argsort(distance, kind="stable")[:most]]]
 
 
 def extremes(state: State, each: int = 3) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
@@ -94,14 +94,16 @@ def extremes(state: State, each: int = 3) -> tuple[list[tuple[str, str]], list[t
     return top, bottom
 
 
-def inconsistent(state: State, embedding: resemblance.Embedding, most: int) -> pd.DataFrame:
+def inconsistent(state: State, measurements: Measurements, most: int) -> pd.DataFrame:
     """Grades far from those that the expert gave to anomalies that measure, and so score, alike."""
     given = grades.combine(grades.log_odds(state))
     score = state.ranking.opinion(LEARNER, len(given))
     rows = np.flatnonzero(np.isfinite(given + score) & ~state.flags["unreadable"])
     found = []
     if len(rows) >= 10 and state.ranking.about["learner"] != NO_LEARNER:
-        basis = np.column_stack([np.ones(len(given)), score, resemblance.explained(embedding, given)])[rows]
+        basis = np.column_stack(
+            [np.ones(len(given)), score, resemblance.explained(measurements.axes, given)]
+        )[rows]
         given = given[rows]
         expected = (basis @ np.linalg.lstsq(basis, given)[0]).clip(given.min(), given.max())
         gap = given - expected

@@ -1,19 +1,20 @@
 """From grades and holes to a ranking: the paper's method, and the default that improves on it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from compose.dig import grades, resemblance
+from compose.dig import grades, resemblance, standing, transfer
 from compose.dig.equations import Array, expit, logit
 from compose.dig.learner import Learner, Lesson, Opinion
-from compose.dig.ranking import NO_LEARNER, OPINIONS, Ranking
+from compose.dig.ranking import GRADE, LEARNER, NO_LEARNER, OPINIONS, Ranking, padded
 from compose.dig.rules import Rules
+from compose.dig.space import Measurements
 from compose.dig.state import EMPTY, TARGET, State
 from compose.model import Model
+from compose.primitives.library import Library
 
 _MOST_ROWS = 2000  # of holes dug, and of graded anomalies, in one lesson
 _CONFIDENT = float(logit(0.8))  # a grade this far from the threshold, in log-odds, is confident
@@ -24,18 +25,6 @@ _HALVED_AFTER = 100  # holes dug, by when the soft labels have lost half their w
 _TRUST = np.array([0.0, 0.35, 0.65])
 _LEEWAY = np.array([[0.1, 0, 0], [0, 0.2, -0.2], [0, 0.04, 0.04]])
 _LEVEL_LEEWAY, _PIVOT = 0.25, -2.0  # a change of weights leaves log-odds near the pivot as they are
-
-
-@dataclass(frozen=True)
-class Measurements:
-    """The columns that may teach, and what is worked out from them once for many rounds."""
-
-    features: pd.DataFrame
-    seed: int
-
-    @cached_property
-    def embedding(self) -> resemblance.Embedding:
-        return resemblance.embed(self.features, self.seed)
 
 
 class Evidence:
@@ -52,6 +41,8 @@ class Evidence:
         guessed = np.where(np.abs(self.margin) >= _CONFIDENT, rules.confident_weight, rules.unsure_weight)
         self.weight = np.where(known, rules.truth_weight, guessed * np.isfinite(self.grade))
         self.weight *= np.where(state.flags["suspect"], rules.suspect_weight, 1) * ~state.flags["unreadable"]
+        self.weight[state.flags["qc"] & state.having(EMPTY)] = 0  # the crew missed it, so it says nothing
+        self.found_before = state.ranking.about.get("terms", []) if state.ranking.about.get("formula") else []
         self.dug = np.flatnonzero(known & (self.weight > 0))
         self.undug = np.flatnonzero(~known & (self.weight > 0))
 
@@ -64,20 +55,34 @@ class Evidence:
             parts.append(Lesson(kept, target[kept], self.weight[kept] * len(part) / max(len(kept), 1)))
         return joined(*parts)
 
-    def teach(self, learner: Learner, features: pd.DataFrame, lesson: Lesson) -> Opinion:
+    def teach(self, learner: Learner, measurements: Measurements, lesson: Lesson) -> Opinion:
         if not lesson.target.any() or lesson.target.min() == 1:
             # With one class there is nothing to learn yet, and the grades stand.
-            return Opinion(NO_LEARNER, np.where(np.isnan(self.grade), -2.0, self.grade))
-        return learner(features, lesson, int(self.rng.integers(2**31)))
+            return Opinion.without_terms(NO_LEARNER, np.nan_to_num(self.grade, nan=resemblance.UNGRADED))
+        return learner(measurements.features, lesson, int(self.rng.integers(2**31)), self.found_before)
 
 
 def joined(*lessons: Lesson) -> Lesson:
     return Lesson(*map(np.concatenate, zip(*lessons, strict=True)))
 
 
-def _ranking(log_odds: Array, opinions: Array, opinion: Opinion, **about: object) -> Ranking:
-    shares = np.empty((len(log_odds), 0)) if opinion.shares is None else opinion.shares
-    return Ranking.build(log_odds, opinions, shares, opinion.about() | about)
+def _ranking(log_odds: Array, opinions: Array, opinion: Opinion) -> Ranking:
+    """The weights say how far the log-odds follow the grade and the program. The rest is local."""
+    step = len(log_odds) // _MOST_ROWS + 1
+    sources = np.column_stack(
+        [np.nan_to_num(opinions[::step, 0]), opinion.shares[::step].sum(axis=1).clip(-30, 30)]
+    )
+    sources -= sources.mean(axis=0)
+    weights = np.linalg.lstsq(sources, log_odds[::step] - log_odds[::step].mean(), rcond=1e-6)[0].round(3)
+    about = opinion.about() | {"weights": dict(zip((GRADE, LEARNER), weights.tolist(), strict=True))}
+    return Ranking.build(log_odds, opinions, opinion.values, opinion.shares, about)
+
+
+def _last_terms(state: State) -> Array:
+    """(anomalies, terms): the last round's terms, standardised."""
+    shares = state.ranking.shares.astype(np.float32)
+    spread = shares.std(axis=0) + 1e-6 if len(shares) else 1.0
+    return padded((shares / spread).clip(-4, 4), len(state.ids), 0)
 
 
 def paper(state: State, measurements: Measurements, learner: Learner) -> Ranking:
@@ -87,7 +92,7 @@ def paper(state: State, measurements: Measurements, learner: Learner) -> Ranking
         evidence.sample(evidence.dug, evidence.truth, _MOST_ROWS),
         evidence.sample(evidence.undug, (evidence.margin >= 0).astype(float), _MOST_ROWS),
     )
-    opinion = evidence.teach(learner, measurements.features, lesson)
+    opinion = evidence.teach(learner, measurements, lesson)
     log_odds = np.nan_to_num(opinion.log_odds).clip(-20, 20)
     return _ranking(log_odds, np.column_stack([evidence.grade, log_odds, np.nan * log_odds]), opinion)
 
@@ -98,7 +103,8 @@ def default(state: State, measurements: Measurements, learner: Learner) -> Ranki
     evidence.weight /= state.rules.truth_weight  # one hole is one row of evidence, whatever the scale
     dug = evidence.dug
     similar = resemblance.log_odds(
-        measurements.embedding,
+        measurements,
+        _last_terms(state),
         evidence.grades,
         evidence.grade,
         dug,
@@ -110,23 +116,28 @@ def default(state: State, measurements: Measurements, learner: Learner) -> Ranki
     total = len(soft.rows) * _HALVED_AFTER / (_HALVED_AFTER + len(dug))
     soft = soft._replace(weight=soft.weight * total / max(soft.weight.sum(), 1e-9))
     lesson = joined(evidence.sample(dug, evidence.truth, _MOST_ROWS), soft)
-    opinion = evidence.teach(learner, measurements.features, lesson)
+    opinion = evidence.teach(learner, measurements, lesson)
     learnt = np.nan_to_num(opinion.log_odds).clip(-7, 5)
     opinions = np.column_stack([np.where(np.isnan(evidence.grade), similar, evidence.grade), learnt, similar])
     level, trust = _blend(state)
-    weights = dict(zip(("level", *OPINIONS), np.round([level, *trust], 3).tolist(), strict=True))
-    return _ranking(level + opinions @ trust, opinions, opinion, blend=weights)
+    ranking = _ranking(level + opinions @ trust, opinions, opinion)
+    ranking.about["blend"] = dict(
+        zip(("level", *OPINIONS), np.round([level, *trust], 3).tolist(), strict=True)
+    )
+    return ranking
 
 
 def _blend(state: State) -> tuple[float, Array]:
     """Recalibrate on what each source said before each dig, so that none is rewarded for memorising."""
-    past = [result for result in state.predicted() if None not in (result.opinions or [None])]
-    said = np.array([result.opinions for result in past]).reshape(-1, len(OPINIONS))
-    truth = np.array([result.outcome == TARGET for result in past])
-    basis = np.column_stack([np.full(len(past), _LEVEL_LEEWAY), (said - _PIVOT) @ _LEEWAY.T])
-    fitted = resemblance.logistic_map(basis, truth, np.ones(len(past)), said @ _TRUST)
+    past = [state.results[row] for row in state.digs.rows.tolist()]
+    past = [result for result in past if None not in (result.opinions or [None])]
+    if not past:
+        return 0.0, _TRUST
+    said, truth = np.array([r.opinions for r in past]), np.array([r.outcome == TARGET for r in past])
+    basis = (said - _PIVOT) @ _LEEWAY.T
+    fitted = resemblance.most_probable(basis, truth, np.ones(len(past)), said @ _TRUST, _LEVEL_LEEWAY)
     change = fitted[1:] @ _LEEWAY
-    return float(_LEVEL_LEEWAY * fitted[0] - _PIVOT * change.sum()), _TRUST + change
+    return float(fitted[0] - _PIVOT * change.sum()), _TRUST + change
 
 
 def distil(state: State, measurements: Measurements, search: Learner) -> Model:
@@ -138,9 +149,39 @@ def distil(state: State, measurements: Measurements, search: Learner) -> Model:
         evidence.sample(evidence.dug, evidence.truth, _MOST_ROWS),
         evidence.sample(evidence.undug, state.probability, _MOST_ROWS),
     )
-    model = search(measurements.features, lesson, state.layout["seed"]).model
+    model = search(measurements.features, lesson, state.layout["seed"], evidence.found_before).model
     assert model is not None
     return replace(model, facts={"holes dug": len(evidence.dug), "targets found": state.found})
 
 
 METHODS: dict[str, Callable[[State, Measurements, Learner], Ranking]] = {"default": default, "paper": paper}
+
+
+def rank(
+    state: State,
+    measurements: Measurements,
+    learner: Learner,
+    library: Callable[[], Library],
+    progress: Callable[[float], None],
+) -> Ranking:
+    """One round: the site's method, then its standing rules and what the digs say of an earlier model."""
+
+    def reporting(*lesson: Any) -> Opinion:
+        progress(0.3)
+        opinion = learner(*lesson)
+        progress(0.9)
+        return opinion
+
+    progress(0.0)
+    ranking = METHODS[state.rules.method](state, measurements, reporting)
+    if always := state.rules.always:
+        ranking = replace(ranking, rule=standing.first_that_holds(state, measurements.table, library()))
+    ranking.about.update(always=always, misfits=transfer.refuted(state))
+    progress(1.0)
+    return ranking
+
+
+def try_out(learner: Learner, measurements: Measurements) -> None:
+    """Let the learner refuse what it has been told now, and not in the middle of the site's work."""
+    rows = np.resize(measurements.sample, max(len(measurements.sample), 2))
+    learner(measurements.features, Lesson(rows, np.arange(len(rows)) % 2.0, np.ones(len(rows))), 0, ())

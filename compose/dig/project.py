@@ -9,13 +9,12 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Integral
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from compose.dig import history, stopping
+from compose.dig import history, seeds, stopping
 from compose.dig.rules import EFFORT, Costs, Rules
-from compose.dig.session import Body, Session, Signature
-from compose.dig.state import BLOCKED, EMPTY, TARGET, State
+from compose.dig.session import Body, Plan, Progress, Session, Signature
+from compose.dig.state import BLOCKED, EMPTY, OPEN, RECHECK, TARGET, State, lines_of
 from compose.dig.status import Status, status_of
 from compose.dig.wording import some
 from compose.files import StrPath, check_output, write_atomic
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from compose.dig.grades import Assessment
+    from compose.dig.reasons import Explanation
     from compose.model import Model
     from compose.primitives.library import Source
     from compose.primitives.schema import Vectors
@@ -36,18 +36,23 @@ Ids = Iterable[Any] | str
 class Receipt:
     """What `record` added. A result that was already on record counts as `repeated`."""
 
-    targets: int
+    targets: int  # seeds are counted apart
     empty: int
     could_not_dig: int
     withdrawn: int
     repeated: int
+    recheck: int = 0
+    seeds: int = 0  # recovered
+    notes: int = 0  # holes that got only a note or a kind
+    notices: tuple[str, ...] = ()  # what somebody should look into
 
 
 class DigProject:
     """One site. Every method that changes it takes `who=`, `crew=` and `note=` for the log."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, auto_retrain: bool = True) -> None:
+        self._session, self._auto_retrain = session, auto_retrain
+        self.setback: str | None = None  # why the last change was kept without retraining
 
     @classmethod
     def create(
@@ -60,6 +65,7 @@ class DigProject:
         costs: Costs = Costs(),  # noqa: B008 (frozen)
         result: str | None = None,
         cost: str | None = None,
+        miss: str | None = None,
         suspect: str | None = None,
         qc: str | None = None,
         carry: Iterable[str] = (),
@@ -81,32 +87,28 @@ class DigProject:
         Args:
             expert: Columns of grades, or Assessments. Several are combined.
             result: A column with the results of holes already dug.
-            cost, suspect, qc: Columns with each hole's cost, suspect measurements and known seeded items.
+            cost, miss: Columns with the price of each hole, and of a target left there.
+            suspect, qc: Columns that mark suspect measurements, and seeds.
             carry: Columns for the crew's sheet. Like all those above, they are never learnt from.
             ignore, include, categories, vectors, types: As for `compose fit`.
             learner: Any scikit-learn classifier, "logistic" or "forest". By default, Compose's search.
-            rules: Any setting of `set`, such as `method="paper"` or `recall=0.95`.
+            rules: Any setting of `set`, such as `method="paper"`, `recall=0.95` or `hints=[...]`.
         """
-        from compose.dig import changes, survey
+        from compose.dig import results, survey
         from compose.dig.grades import Assessment
         from compose.primitives.library import Library
         from compose.primitives.schema import as_frame
 
         if not isinstance(random_state, Integral) or random_state < 0:
             raise ComposeError(f"A site's random_state is a whole number, 0 or more, not {random_state!r}.")
-        session = Session(path, learner, primitives)
+        session = Session(path, learner, primitives, rules.get("agent"))
         session.journal.check_unused()
-        settings = Rules().changed(changes.settings({"costs": costs} | rules))
         library = session.given or Library("arithmetic")
         sources = [expert] if isinstance(expert, str | Assessment) else expert or ()
         experts = [Assessment(source) if isinstance(source, str) else source for source in sources]
-        if not experts and result is None:
-            raise ComposeError(
-                "A site starts from grades (--expert, --formula or --model), or holes dug (--result)."
-            )
         frame, roles = (
             as_frame(frame),
-            {"id": id, "result": result, "cost": cost, "suspect": suspect, "qc": qc},
+            {"id": id, "result": result, "cost": cost, "miss": miss, "suspect": suspect, "qc": qc},
         )
         layout = survey.lay_out(
             frame, library, experts, roles, carry, ignore, include, categories, vectors
@@ -116,66 +118,113 @@ class DigProject:
             "learner": learner if isinstance(learner, str) else "compose",
             "effort": float(effort),
             "seed": int(random_state),
+            "format": 2,
         }
         layout["types"] = survey.typed(layout, types or {})
+        settings = _changed(Rules(), layout, {"costs": costs} | rules)
         anomalies, table = survey.read_survey(frame, layout, library)
         body: Body = {"layout": layout, "rules": asdict(settings), "anomalies": anomalies}
-        body["results"] = changes.imported(State(), body, frame)
+        body["results"] = results.imported(State(), body, frame)
         session.create(body, table, {"who": who, "note": note})
         return cls(session)
 
     @classmethod
-    def open(cls, path: StrPath, *, learner: Any = None, primitives: Source = ()) -> DigProject:
-        """A site holds no code, so give your own `primitives`, or a classifier as `learner`, each time."""
-        session = Session(path, learner, primitives)
+    def open(
+        cls,
+        path: StrPath,
+        *,
+        learner: Any = None,
+        primitives: Source = (),
+        agent: Any = None,
+        auto_retrain: bool = True,
+    ) -> DigProject:
+        """A site holds no code, so give your own `primitives`, classifier or agent object each time.
+
+        With `auto_retrain=False` no method waits for the learner, and calling `retrain` is up to you.
+        """
+        session = Session(path, learner, primitives, agent)
         session.read()
-        return cls(session)
+        return cls(session, auto_retrain)
+
+    @property
+    def name(self) -> str:
+        return self._session.journal.path.stem
 
     @property
     def state(self) -> State:
         """The fold over the log, as of now. It is for reading only."""
         return self._session.read()
 
-    @property
-    def setback(self) -> str | None:
-        """Why the last change was kept without retraining, if the learner failed."""
-        return self._session.setback
+    def status(self, random_digs: int | None = None) -> Status:
+        """Dig on or stop, and why. Its `proof` says what so many more `random_digs` would show."""
+        return status_of(self.state, random_digs)
 
-    def status(self) -> Status:
-        return status_of(self.state)
+    def retrain(self, progress: Progress = lambda share: None) -> bool:
+        """Rank again if there is news, and say whether there was. Others may record meanwhile."""
+        return self._session.retrain(progress)
 
-    def next(self, n: int = 20, *, past_stop: bool = False, **signature: Unpack[Signature]) -> pd.DataFrame:
-        """Hand out up to `n` holes that no other crew has. The list is empty once the site should stop."""
-        from compose.dig import listing
+    def _change(self, kind: str, plan: Plan, signature: Signature, table: pd.DataFrame | None = None) -> Body:
+        """Commit; then retrain once the crews have reported, or if a stop hangs on it."""
+        self.setback = None
+        body, state = self._session.commit(kind, plan, signature, table).body, self.state
+        if body and self._auto_retrain and state.stale and (not state.out or stopping.awaits_ranking(state)):
+            try:
+                self.retrain()
+            except ComposeError as error:
+                self.setback = str(error)
+        return body
 
-        if not isinstance(n, Integral) or n < 1:
-            raise ComposeError(f"A list has 1 hole or more, not {n!r}.")
+    def next(
+        self,
+        n: int | None = None,
+        *,
+        budget: float | None = None,
+        crews: Sequence[str] = (),
+        at_random: bool = False,
+        past_stop: bool = False,
+        **signature: Unpack[Signature],
+    ) -> pd.DataFrame:
+        """Hand out holes that no other crew has, in walking order; none once the site should stop.
 
-        def plan(state: State) -> Body:
-            rows, draw = stopping.choose(state, n, past_stop)
-            body: Body = {"holes": listing.lines(state, rows, random=draw is not None)}
-            if draw and draw != state.draw:
-                ids = [state.ids[row] for row in draw.rows]
-                body["draw"] = {"found": draw.found, "remainder": draw.remainder, "ids": ids}
-            return body
+        Args:
+            n: The most holes for each crew. Without a budget it is 20.
+            budget: The most that the whole list may cost.
+            crews: Several crews at once. Each gets an area of its own.
+            at_random: List nothing but random digs from below the line.
+        """
+        from compose.dig import dispatch, sheets
 
-        state, body = self._session.hand_out(plan, signature)
-        return listing.sheet(state, body.get("holes", {}), self._session.tables(state)[0])
+        order = dispatch.Order.checked(n, budget, crews, signature.get("crew"), at_random, past_stop)
+        self._session.writable(self.state, "next")
+        if self._auto_retrain:
+            self.retrain()
+        entry = self._session.commit(
+            "next", lambda state: dispatch.plan(state, self._session.measurements(state), order), signature
+        )
+        state = self.state
+        return sheets.sheet(state, self.name, lines_of(entry), self._session.measurements(state).table)
 
     def open_holes(self, *, crew: str | None = None, entry: int | None = None) -> pd.DataFrame:
         """The holes handed out and not yet reported; or, by its `entry` in the log, a past list as it was."""
-        from compose.dig import listing
+        from compose.dig import sheets
 
         state = self.state
-        holes = {state.ids[row]: line for row, line in state.out.items() if crew in (None, line["crew"])}
+        holes = {state.ids[row]: line for row, line in state.out.items()}
         if entry is not None:
-            lists = {past.number: past.body["holes"] for past in state.standing if "holes" in past.body}
+            lists = {past.number: past for past in state.standing if "holes" in past.body}
             if entry not in lists:
                 raise ComposeError(
                     f"Entry {entry} is not a list. The lists are {some(list(map(str, lists))) or 'none'}."
                 )
-            holes = lists[entry]
-        return listing.sheet(state, holes, self._session.tables(state)[0])
+            holes = lines_of(lists[entry])
+        holes = {id: line for id, line in holes.items() if crew in (None, line["crew"])}
+        return sheets.sheet(state, self.name, holes, self._session.measurements(state).table)
+
+    def write_list(self, holes: pd.DataFrame, path: StrPath) -> None:
+        """Save what `next` or `open_holes` gave: a sheet (.xlsx, .csv), or a map (.geojson, .kml)."""
+        from compose.dig import outputs
+
+        outputs.write_list(self.state, holes, path)
 
     def record(
         self,
@@ -183,34 +232,67 @@ class DigProject:
         *,
         correct: bool = False,
         words: Mapping[str, Any] | None = None,
+        key: str | None = None,
+        own_only: bool = False,
         **signature: Unpack[Signature],
     ) -> Receipt:
-        """Record a filled-in sheet, or a mapping from id to True, False or a word. Blank means still open.
+        """Record what was found. Blank means still open, and one bad line records nothing.
 
-        `words` maps the crew's own words to outcomes, and is remembered. A result that conflicts with
-        the record needs `correct=True`; then "open" withdraws one. One bad line records nothing.
+        Args:
+            results: A filled-in sheet or its file; a mapping from id to True, False or a word; or a list of
+                sheets, files and `Report(id, word, note=, kind=)`.
+            correct: Replace a result that is on record. Then the word "open" withdraws one.
+            words: The crew's own words, each with its outcome. They are remembered.
+            key: A name for this submission. However often it is sent, it counts once.
+            own_only: Refuse a hole that was not handed to `crew`.
         """
-        from compose.dig import changes
+        from compose.dig import results as reported
+        from compose.dig import sheets
 
-        lines, vocabulary = changes.reports(results, self.state.layout["id"]), changes.vocabulary(words or {})
+        state, vocabulary = self.state, reported.vocabulary(words or {})
+        given, passed_over = sheets.gathered(state, results)
+        if not given:
+            self._refuse_to_idle(state)
+        count = 0
 
         def plan(state: State) -> Body:
-            news = changes.results(state, lines, vocabulary, correct)
-            learnt = {
-                word: meant for word, meant in vocabulary.items() if state.rules.words.get(word) != meant
-            }
-            return {
-                "results": news,
-                "corrects": correct and bool(news),
-                "rules": learnt and {"words": learnt},
-            }
+            nonlocal count
+            lines = sheets.reports(state, given)
+            count = sum(bool(line.word) for line in lines)
+            if key in state.keys:
+                return {}
+            body = reported.recorded(state, lines, vocabulary, correct, signature.get("crew"), own_only)
+            return body | {"key": key if any(body.values()) else None}
 
+        body = plan(state) if key in state.keys else self._change("record", plan, signature)
         news = [
-            item["outcome"]
-            for item in self._session.commit("record", plan, signature).get("results", {}).values()
+            "seed" if item["outcome"] == TARGET and self._is_seed(state, id) else item["outcome"]
+            for id, item in body.get("results", {}).items()
         ]
-        counts = [news.count(outcome) for outcome in (TARGET, EMPTY, BLOCKED)]
-        return Receipt(counts[0], counts[1], counts[2], len(news) - sum(counts), len(lines) - len(news))
+        return Receipt(
+            targets=news.count(TARGET),
+            empty=news.count(EMPTY),
+            could_not_dig=news.count(BLOCKED),
+            withdrawn=news.count(OPEN),
+            repeated=count - len(news),
+            recheck=news.count(RECHECK),
+            seeds=news.count("seed"),
+            notes=len(body.get("remarks", ())),
+            notices=(*passed_over, *body.get("notices", ())),
+        )
+
+    @staticmethod
+    def _is_seed(state: State, id: str) -> bool:
+        return id in state.rows and state.flags["qc"][state.rows[id]]
+
+    def _refuse_to_idle(self, state: State) -> None:
+        """A loop that lists nothing and records nothing would never end."""
+        from compose.dig import choosing
+
+        if not state.stale and not (status := status_of(state)).stop:
+            request = choosing.Request(1)
+            if not choosing.choose(state, self._session.measurements(state), request).picks:
+                raise ComposeError(f"There is nothing to record. {status.why_no_list()}")
 
     def review(
         self,
@@ -222,20 +304,22 @@ class DigProject:
         **signature: Unpack[Signature],
     ) -> None:
         """Change grades, or overrule the order. `release` lifts any hold, a crew's or "could not dig" too."""
-        from compose.dig import changes
+        from compose.dig.ids import Finder
+        from compose.dig.review import review
 
-        ids = [changes.Finder(self.state).all(typed) for typed in (force, postpone, release)]
-        self._session.commit("review", lambda state: changes.review(state, grades or {}, *ids), signature)
+        ids = [Finder(self.state).all(typed) for typed in (force, postpone, release)]
+        self._change("review", lambda state: review(state, grades or {}, *ids), signature)
 
     def add(self, frame: pd.DataFrame, *, resurvey: bool = False, **signature: Unpack[Signature]) -> None:
         """Add anomalies, with the first table's columns. Known ids need `resurvey=True`."""
-        from compose.dig import changes, survey
+        from compose.dig import results, survey
         from compose.primitives.schema import as_frame
 
         frame, start = as_frame(frame), self.state
         computed = any("column" not in item for item in start.layout["assessments"])
         library = self._session.library(start) if computed else self._session.given
-        anomalies, table = survey.read_survey(frame, start.layout, library)
+        known = self._session.measurements(start).table if start.layout["categories"] else None
+        anomalies, table = survey.read_survey(frame, start.layout, library, known)
 
         def plan(state: State) -> Body:
             if not resurvey and (known := [id for id in anomalies["ids"] if id in state.rows]):
@@ -245,10 +329,10 @@ class DigProject:
                 )
             return {
                 "anomalies": anomalies,
-                "results": changes.imported(state, {"anomalies": anomalies}, frame),
+                "results": results.imported(state, {"anomalies": anomalies}, frame),
             }
 
-        self._session.commit("add", plan, signature, table)
+        self._change("add", plan, signature, table)
 
     def set(
         self,
@@ -260,19 +344,29 @@ class DigProject:
         note: str | None = None,
         **rules: Any,
     ) -> None:
-        """Change any field of `Rules` (or `costs=`), or flag suspect, trusted or quality-check anomalies."""
-        from compose.dig import changes
+        """Change any field of `Rules` or of the search's `Settings`, or flag suspect anomalies or seeds."""
+        from compose.dig.ids import Finder
+        from compose.dig.review import flags
 
-        suspect, trusted, qc = (changes.Finder(self.state).all(typed) for typed in (suspect, trusted, qc))
+        start = self.state
+        suspect, trusted, qc = (Finder(start).all(typed) for typed in (suspect, trusted, qc))
+        trial = start.after([])
+        trial.rules = _changed(start.rules, start.layout, rules)
+        if "agent" in rules:
+            self._session.agent = rules["agent"]
+        self._session.check_rules(trial, self._session.measurements, start.rules)
 
         def plan(state: State) -> Body:
-            old, new = asdict(state.rules), asdict(state.rules.changed(changes.settings(rules)))
+            old, new = asdict(state.rules), asdict(_changed(state.rules, state.layout, rules))
+            changed = {name: value for name, value in new.items() if value != old[name]}
+            if "search" in changed:  # None lifts a setting
+                changed["search"] = dict.fromkeys(old["search"]) | new["search"]
             return {
-                "rules": {name: value for name, value in new.items() if value != old[name]},
-                "flags": changes.flags(state, "suspect", suspect, trusted) | changes.flags(state, "qc", qc),
+                "rules": changed,
+                "flags": flags(state, "suspect", suspect, trusted) | flags(state, "qc", qc),
             }
 
-        self._session.commit("set", plan, {"who": who, "note": note})
+        self._change("set", plan, {"who": who, "note": note})
 
     def undo(self, **signature: Unpack[Signature]) -> str:
         """Take back the last command that still stands, and say which. The log keeps both."""
@@ -299,46 +393,90 @@ class DigProject:
         return self.status()
 
     def log(self) -> list[dict[str, Any]]:
+        rounds = self.state.rounds
         with self._session.journal.opened() as transaction:
-            return history.lines(transaction.entries())
+            return history.lines(transaction.entries(), rounds)
 
-    def anomalies(self) -> pd.DataFrame:
-        """Every anomaly in order of rank, with its probability, category, result and reasons."""
+    def programs(self) -> list[dict[str, Any]]:
+        """How the program has changed, latest first."""
+        return history.programs(self.state)
+
+    def seeds(self) -> list[seeds.Seed]:
+        """The register of seeds: each one's rank when it was listed, and whether it passed."""
+        return seeds.register(self.state)
+
+    def explain(self, id: Any) -> Explanation:
+        """Why one anomaly is dug or left."""
+        from compose.dig.ids import Finder
+        from compose.dig.reasons import Reasons
+
+        state = self.state
+        return Reasons(state, self._session.measurements(state)).in_full(state.rows[Finder(state)(id)])
+
+    def measurements(self) -> pd.DataFrame:
+        """The measured and carried columns, with a row for each of `state.ids`. It is for reading only."""
+        return self._session.measurements(self.state).table
+
+    def anomalies(self, part: slice = slice(None)) -> pd.DataFrame:
+        """Every anomaly in order of rank, or a `part` of them, with its probability, result and reasons."""
         from compose.dig import listing
 
         state = self.state
-        return listing.anomalies(state, self._session.tables(state)[0])
+        return listing.anomalies(state, self._session.measurements(state), part)
+
+    def near_line(self, most: int = 20) -> list[str]:
+        """The ids of the undug anomalies that lie closest to the stop line."""
+        from compose.dig import listing
+
+        return listing.near_line(self.state, most)
 
     def inconsistent(self, most: int = 10) -> pd.DataFrame:
         """The grades that fit worst with the expert's grades of like anomalies."""
         from compose.dig import listing
 
         state = self.state
-        return listing.inconsistent(state, self._session.tables(state)[1].embedding, most)
+        return listing.inconsistent(state, self._session.measurements(state), most)
 
     def export(self, path: StrPath | None = None) -> Model:
         """A model of what the site has taught. It needs no grades, so it can grade the next site."""
+        from compose.dig import outputs
         from compose.dig.methods import distil
 
+        outputs.check_name(path, "model", (".json",))
         check_output(path, "model")
         state = self.state
-        model = distil(state, self._session.tables(state)[1], self._session.program_learner(state))
+        model = distil(state, self._session.measurements(state), self._session.learner(state, program=True))
         if path is not None:
             model.save(path)
         return model
 
+    def write_ranking(self, path: StrPath) -> None:
+        """Save `anomalies()` as a table, or as a map (.geojson, .kml)."""
+        from compose.dig import outputs
+
+        outputs.check_replaceable(self.state, path, ranking=True)
+        outputs.write(self.state, self.anomalies().reset_index(), path)
+
     def report(self, path: StrPath | None = None) -> str:
         """One self-contained HTML page for a client or regulator."""
-        from compose.dig import listing
+        from compose.dig import listing, outputs
         from compose.dig.report import page
 
+        outputs.check_name(path, "report", (".html", ".htm"), " For a PDF, print that page from a browser.")
         check_output(path, "page")
         state = self.state
-        table = listing.anomalies(state, self._session.tables(state)[0])
-        html = page(Path(self._session.journal.name).stem, state, table, self.log()[: state.head])
+        table = listing.anomalies(state, self._session.measurements(state))
+        html = page(self.name, state, table, self.log()[: state.head])
         if path is not None:
             write_atomic(path, html.encode())
         return html
 
     def __repr__(self) -> str:
         return f"DigProject({os.fspath(self._session.journal.name)!r})"
+
+
+def _changed(rules: Rules, layout: Mapping[str, Any], given: Mapping[str, Any]) -> Rules:
+    from compose.dig import knowledge, results
+
+    changes = knowledge.gathered(given, layout, rules.search)
+    return rules.changed(changes | {"words": results.vocabulary(given.get("words") or {})})

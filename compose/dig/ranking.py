@@ -18,57 +18,58 @@ NO_LEARNER = "grades alone"  # stands for the learner while its examples are all
 class Ranking:
     log_odds: Array  # (anomalies,)
     opinions: Array  # (anomalies, OPINIONS): the log-odds that each source gives alone; NaN for none
-    top_terms: Array  # (anomalies, at most 2): the terms that move each anomaly most
-    top_shares: Array  # the same shape: how far, in log-odds from the site's average
+    values: Array  # (anomalies, terms): each of the program's terms; NaN where it is undefined
+    shares: Array  # the same shape: what each term adds to the program, against the site's average
+    rule: Array  # (anomalies,): the first standing rule that holds, or -1
     about: dict[str, Any] = field(default_factory=dict)  # learner, formula, legend, terms, weights
 
     @classmethod
     def blank(cls) -> Ranking:
-        return cls(np.empty(0), np.empty((0, len(OPINIONS))), np.empty((0, 0)), np.empty((0, 0)))
+        nothing = np.empty((0, 0))
+        return cls(np.empty(0), np.empty((0, len(OPINIONS))), nothing, nothing, np.empty(0, np.int16))
 
     @classmethod
-    def build(cls, log_odds: Array, opinions: Array, shares: Array, about: dict[str, Any]) -> Ranking:
-        """`shares` is (anomalies, terms). Values are rounded here, so a stored ranking decides alike."""
-        shares = np.clip(shares, -1e3, 1e3)
-        shares = shares - shares.mean(axis=0)
-        top = np.argsort(-np.abs(shares), axis=1)[:, :2]
+    def build(
+        cls, log_odds: Array, opinions: Array, values: Array, shares: Array, about: dict[str, Any]
+    ) -> Ranking:
+        """Numbers are rounded here, so that a stored ranking decides alike."""
+        shares = shares.clip(-1e3, 1e3)
         return cls(
             log_odds.astype(np.float32),
             opinions.astype(np.float16),
-            top.astype(np.uint16),
-            np.take_along_axis(shares, top, axis=1).astype(np.float16),
+            values.clip(-1e38, 1e38).astype(np.float32),
+            (shares - shares.mean(axis=0)).astype(np.float16),
+            np.full(len(log_odds), -1, np.int16),
             about,
         )
 
     @property
     def probability(self) -> Array:
-        return expit(self.log_odds.astype(np.float64))
+        return expit(self.log_odds)
 
     def opinion(self, source: str, anomalies: int) -> Array:
         """One source's log-odds, with NaN for the anomalies that came after this round."""
-        known = self.opinions[:, OPINIONS.index(source)].astype(np.float64)
-        return np.concatenate([known, np.full(anomalies - len(known), np.nan)])
-
-    def reasons(self, row: int) -> str:
-        """What the learner and the holes dug so far say about one anomaly."""
-        if row >= len(self.log_odds):
-            return "not ranked yet"
-        _, learner, resemblance = expit(np.nan_to_num(self.opinions[row].astype(float), nan=-np.inf))
-        learner *= self.about["learner"] != NO_LEARNER
-        terms = zip(self.top_terms[row].tolist(), self.top_shares[row].tolist(), strict=True)
-        drivers = [f"{share:+.1f} from {self.about['terms'][i]}" for i, share in terms if abs(share) >= 0.05]
-        name = LEARNER if self.about["formula"] else self.about["learner"]
-        said = [f"{name} {learner:.2f}" + (f" ({', '.join(drivers)})" if drivers else "")] if learner else []
-        return "; ".join(said + ([f"{RESEMBLANCE} {resemblance:.2f}"] if resemblance else []))
+        return padded(self.opinions[:, OPINIONS.index(source)].astype(np.float64), anomalies, np.nan)
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()
-        for array in (self.log_odds, self.opinions, self.top_terms, self.top_shares):
+        for array in (self.log_odds, self.opinions, self.values, self.shares, self.rule):
             np.save(buffer, array, allow_pickle=False)
         return buffer.getvalue()
 
     @classmethod
     def from_bytes(cls, data: bytes, about: dict[str, Any]) -> Ranking:
         buffer = io.BytesIO(data)
-        log_odds, opinions, terms, shares = (np.load(buffer, allow_pickle=False) for _ in range(4))
-        return cls(log_odds, opinions, terms, shares, about)
+        log_odds, opinions, third, fourth = (np.load(buffer, allow_pickle=False) for _ in range(4))
+        if about.get("format") != 1:
+            return cls(log_odds, opinions, third, fourth, np.load(buffer, allow_pickle=False), about)
+        # Format 1 kept no values, and only the positions and shares of each anomaly's two strongest terms.
+        shares = np.zeros((len(log_odds), len(about["terms"])))
+        np.put_along_axis(shares, third.astype(np.intp), fourth, axis=1)
+        weights = {name: about.get("blend", {LEARNER: 1.0}).get(name, 0.0) for name in (GRADE, LEARNER)}
+        return cls.build(log_odds, opinions, np.nan * shares, shares, about | {"weights": weights})
+
+
+def padded(array: Array, anomalies: int, fill: float) -> Array:
+    """A ranking's array, with `fill` for the anomalies that came after its round."""
+    return np.concatenate([array, np.full((anomalies - len(array), *array.shape[1:]), fill, array.dtype)])

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from compose.dig import changes, grades
+from compose.dig import grades, words
 from compose.dig.equations import Array, expit, worth_digging
 from compose.dig.project import DigProject
 from compose.dig.state import TARGET, State
@@ -34,13 +34,14 @@ class Run:
     truth: Array  # in the order dug
     cost: Array  # of each hole, in that order
     stop: int  # the holes dug when it said stop
+    stakes: Array | float = 1.0  # what a miss costs at each hole, over the site's cost of a miss
 
     def holes_to(self, recall: float) -> int:
         return int(np.searchsorted(self.truth.cumsum(), np.ceil(recall * self.truth.sum() - 1e-9))) + 1
 
     def figures(self, miss_cost: float) -> dict[str, float]:
         found, missed = int(self.truth[: self.stop].sum()), int(self.truth[self.stop :].sum())
-        cost = float(self.cost[: self.stop].sum() + missed * miss_cost)
+        cost = float(self.cost[: self.stop].sum() + (self.truth * self.stakes)[self.stop :].sum() * miss_cost)
         return {
             "holes": self.stop,
             "found": found,
@@ -100,14 +101,15 @@ def play(
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> Run:
     """Dig until the site has said stop and this share of the targets is found."""
-    stop, targets = None, sum(truth.values())
+    stop, targets = None, int(_finds(site.state, truth).sum())
     while True:
         holes = site.next(batch, past_stop=stop is not None)["id"]
         if holes.empty and stop is not None:
             break
         if holes.empty:
             stop = len(site.state.results)
-        site.record({id: truth[id] for id in holes})
+        else:
+            site.record({id: truth[id] for id in holes})
         progress(site.state.found / max(targets, 1))
         if stop is not None and site.state.found >= recall * targets:
             break
@@ -116,15 +118,21 @@ def play(
     return _run(state, truth, np.array(order), stop)
 
 
+def _finds(state: State, truth: Mapping[str, bool]) -> Array:
+    return np.array([truth[id] for id in state.ids], np.int64) * ~state.flags["qc"]
+
+
 def _run(state: State, truth: Mapping[str, bool], order: Array, stop: int) -> Run:
-    return Run(np.array([truth[state.ids[row]] for row in order], np.int64), state.cost[order], stop)
+    return Run(
+        _finds(state, truth)[order], state.cost[order], stop, (state.miss_cost / state.rules.miss_cost)[order]
+    )
 
 
 def by_grade(state: State, truth: Mapping[str, bool]) -> Run:
     """The expert's order, with ties at random, stopped by Equation 4 on the grades."""
     log_odds = grades.combine(grades.log_odds(state))
     p = expit(np.where(np.isnan(log_odds), np.nanmedian(log_odds), log_odds))
-    due = worth_digging(p, state.cost, state.rules.miss_cost) | state.flags["unreadable"]
+    due = worth_digging(p, state.cost, state.miss_cost) | state.flags["unreadable"]
     ties = np.random.default_rng(state.layout["seed"]).random(len(p))
     return _run(state, truth, np.lexsort((ties, -p, ~due, ~state.flags["unreadable"])), int(due.sum()))
 
@@ -136,16 +144,16 @@ def blindly(state: State, truth: Mapping[str, bool]) -> Run:
 
 
 def read_truth(column: pd.Series, positive: Any = None) -> list[bool]:
-    words = [plain(as_text(value)) for value in column.tolist()]
-    if "" in words:
+    said = [plain(as_text(value)) for value in column.tolist()]
+    if "" in said:
         raise ComposeError(
-            f"Row {column.index[words.index('')]} has no {column.name!r}. A replay needs every truth."
+            f"Row {column.index[said.index('')]} has no {column.name!r}. A replay needs every truth."
         )
-    if positive is None and (unknown := set(words) - set(changes.WORDS)):
+    if positive is None and (unknown := set(said) - set(words.WORDS)):
         raise ComposeError(
             f"Column {column.name!r} holds {min(unknown)!r}. Say which label is a target, with --positive."
         )
-    truth = [changes.WORDS[w] == TARGET if positive is None else w == plain(as_text(positive)) for w in words]
+    truth = [words.WORDS[w] == TARGET if positive is None else w == plain(as_text(positive)) for w in said]
     if not 0 < sum(truth) < len(truth):
         raise ComposeError(f"Column {column.name!r} must hold both targets and empty holes.")
     return truth

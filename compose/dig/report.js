@@ -37,6 +37,19 @@ headings.forEach((heading, column) => {
   });
 });
 search.addEventListener("input", draw);
+// Paper gets everything: every row, whatever the filter, and every folded part.
+let onScreen;
+addEventListener("beforeprint", () => {
+  onScreen = { limit, filter: search.value, folded: [...document.querySelectorAll("details:not([open])")] };
+  onScreen.folded.forEach((part) => (part.open = true));
+  [limit, search.value] = [rows.length, ""];
+  draw();
+});
+addEventListener("afterprint", () => {
+  onScreen.folded.forEach((part) => (part.open = false));
+  [limit, search.value] = [onScreen.limit, onScreen.filter];
+  draw();
+});
 more.addEventListener("click", () => {
   limit += pageSize;
   draw();

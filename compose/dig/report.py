@@ -1,6 +1,7 @@
 """The site's report: one self-contained page, built from the log alone."""
 
 from collections.abc import Callable
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,11 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from compose.dig import grades, listing, survey
+from compose.dig import grades, history, listing, places, seeds, words
 from compose.dig.equations import Array
-from compose.dig.state import BLOCKED, EMPTY, OPEN, TARGET, State
+from compose.dig.state import BLOCKED, EMPTY, OPEN, TARGET, State, lines_of
 from compose.dig.status import status_of
 from compose.dig.wording import count, money
-from compose.primitives.schema import plain
 from compose.report.page import BLUE, GREEN, INK, MUTED, ORANGE, RULE, YELLOW, drawing, render, svg
 
 _BANDS = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 1)
@@ -22,19 +22,27 @@ _MOST_SHAPES = 3000  # beyond this, a map's points are one picture
 
 
 def page(name: str, state: State, table: pd.DataFrame, log: list[dict[str, Any]]) -> str:
-    status, bands, place = status_of(state), calibration(state), _coordinates(table, state.layout["carry"])
+    status, bands, place = (
+        status_of(state),
+        calibration(state),
+        places.coordinates(table, state.layout["carry"]),
+    )
     left = ~table["result"].isin([EMPTY, TARGET])
+    finds = table["id"].isin(state.names(state.finds))
     tally = [
         (
             category,
             int(among.sum()),
             int((among & ~left).sum()),
-            int((table["result"][among] == TARGET).sum()),
+            int((among & finds).sum()),
         )
         for category in (*listing.CATEGORIES, listing.IMPORTED)
         if (among := table["category"] == category).any() or category != listing.IMPORTED
     ]
     shown = table.round({"probability": 4}).reset_index().astype(object)
+    shown = shown.drop(columns=["note", "chance of draw", "reasons"]).assign(
+        reasons=table["reasons"].to_numpy()
+    )
     return render(
         "dig/report.html",
         title=f"Dig report: {name}",
@@ -48,7 +56,15 @@ def page(name: str, state: State, table: pd.DataFrame, log: list[dict[str, Any]]
         progress=_picture("Targets found against holes dug", _progress, state),
         calibration=bands and _picture("Share of targets against predicted probability", _calibration, bands),
         map=place and _picture("Map of the anomalies", _map, table, place, size=(8.5, 6)),
-        programs=programs(state),
+        programs=history.programs(state),
+        seeds=list(map(astuple, seeds.register(state))),
+        kinds=[
+            (kind, outcome, n)
+            for outcome in (TARGET, EMPTY)
+            for kind, n in words.tally(state, outcome).items()
+        ],
+        notes=table.loc[table["note"] != "", ["id", "result", "note"]].to_numpy().tolist(),
+        draws=_draws(state),
         columns=list(shown.columns),
         rows=[list(map(_plain_value, row)) for row in shown.to_numpy().tolist()],
         page_size=_PAGE_SIZE,
@@ -56,6 +72,18 @@ def page(name: str, state: State, table: pd.DataFrame, log: list[dict[str, Any]]
         money=money,
         count=count,
     )
+
+
+def _draws(state: State) -> list[tuple[int, int, str, int, int]]:
+    """Each list's random digs: how many, with what probability, and what they held."""
+    draws, dug, finds = [], state.having(EMPTY, TARGET), state.finds
+    for entry in state.standing:
+        drawn = {state.rows[id]: line["chance"] for id, line in lines_of(entry).items() if "chance" in line}
+        if rows := list(drawn):
+            draws.append(
+                (entry.number, len(rows), f"{drawn[rows[0]]:.3g}", dug[rows].sum(), finds[rows].sum())
+            )
+    return draws
 
 
 def _plain_value(value: Any) -> Any:
@@ -75,8 +103,7 @@ def _picture(
 
 def calibration(state: State) -> list[dict[str, Any]]:
     """What was predicted before each dig against what was found, in bands of probability."""
-    past = state.predicted()
-    said, found = np.array([r.probability for r in past]), np.array([r.outcome == TARGET for r in past])
+    said, found = state.digs.probability, state.digs.hit
     band = np.digitize(said, _BANDS[1:-1])
     return [
         {"low": _BANDS[i], "high": _BANDS[i + 1], "holes": int((band == i).sum())}
@@ -85,40 +112,15 @@ def calibration(state: State) -> list[dict[str, Any]]:
     ]
 
 
-def programs(state: State) -> list[dict[str, Any]]:
-    """Each round whose program differs from the one before, latest first."""
-    rounds: list[dict[str, Any]] = []
-    dug: set[str] = set()
-    terms: list[str] = []
-    for entry in state.standing:
-        dug |= {
-            id for id, result in entry.body.get("results", {}).items() if result["outcome"] in (EMPTY, TARGET)
-        }
-        if about := entry.body.get("round"):
-            formula = about["formula"] or about["learner"]
-            if not rounds or formula != rounds[-1]["formula"]:
-                gained, lost = (
-                    [t for t in a if t not in b]
-                    for a, b in ((about["terms"], terms), (terms, about["terms"]))
-                )
-                rounds.append(
-                    {
-                        "entry": entry.number,
-                        "dug": len(dug),
-                        "formula": formula,
-                        "gained": gained,
-                        "lost": lost,
-                    }
-                )
-            terms = about["terms"]
-    return rounds[::-1]
-
-
 def _progress(axes: Axes, state: State) -> None:
-    dug = [result for result in state.results.values() if result.outcome != BLOCKED]
+    dug = [
+        result
+        for row, result in state.results.items()
+        if result.outcome != BLOCKED and not state.flags["qc"][row]
+    ]
     found = np.cumsum([0, *(result.outcome == TARGET for result in dug)])
     said = np.cumsum([0, *(r.outcome == TARGET if r.probability is None else r.probability for r in dug)])
-    ahead = np.sort(state.probability[state.having(OPEN)])[::-1]
+    ahead = np.sort(state.probability[state.having(OPEN) & ~state.flags["qc"]])[::-1]
     axes.plot(said, color=MUTED, linewidth=1, label="predicted before each dig")
     axes.plot(found, color=BLUE, linewidth=2, label="found")
     future = found[-1] + np.cumsum([0, *ahead])
@@ -152,14 +154,6 @@ def _calibration(axes: Axes, bands: list[dict[str, Any]]) -> None:
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Predicted before the dig", ylabel="Share that were targets")
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
-
-
-def _coordinates(table: pd.DataFrame, carried: list[str]) -> dict[str, Array]:
-    names = {plain(name): name for name in carried}
-    for pair in survey.COORDINATES:
-        if set(pair) <= set(names):
-            return {names[n]: pd.to_numeric(table[names[n]], errors="coerce").to_numpy(float) for n in pair}
-    return {}
 
 
 def _map(axes: Axes, table: pd.DataFrame, place: dict[str, Array]) -> None:

@@ -1,7 +1,7 @@
-"""What the site's owner decides: costs, method, weights and the statement to verify."""
+"""What the site's owner decides: costs, method, weights, standing rules and what the search is told."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any
@@ -37,8 +37,12 @@ class Rules:
     recall: float | None = None  # the share of targets that verification must show to be found
     confidence: float = 0.95
     words: Mapping[str, str] = field(default_factory=dict)  # the crew's word -> an outcome
+    always: Sequence[str] = ()  # standing rules: dig wherever one of these formulas holds
+    search: Mapping[str, Any] = field(default_factory=dict)  # fields of the search's Settings, as JSON
 
     def __post_init__(self) -> None:
+        always = [self.always] if isinstance(self.always, str) else self.always or ()
+        object.__setattr__(self, "always", list(dict.fromkeys(always)))
         for name in ("dig_cost", "miss_cost", "truth_weight"):
             self._require(name, 0, math.inf, "above 0")
         for name in ("confident_weight", "unsure_weight", "suspect_weight"):
@@ -61,7 +65,7 @@ class Rules:
         object.__setattr__(self, name, float(value))
 
     def changed(self, changes: Mapping[str, Any]) -> "Rules":
-        """New rules. `costs=Costs(...)` stands for both costs, and `words` add to those known."""
+        """New rules. `costs=Costs(...)` stands for both costs; `words` and `search` add to the old."""
         changes = dict(changes)
         if costs := changes.pop("costs", None):
             if not isinstance(costs, Costs):
@@ -71,4 +75,6 @@ class Rules:
         if unknown := set(changes) - set(names):
             raise ComposeError(f"There is no setting {min(unknown)!r}. The settings are {', '.join(names)}.")
         changes["words"] = {**self.words, **changes.get("words", {})}
+        search = {**self.search, **changes.get("search", {})}
+        changes["search"] = {name: value for name, value in search.items() if value is not None}
         return replace(self, **changes)

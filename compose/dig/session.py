@@ -1,16 +1,17 @@
-"""Reading a site, and committing one command to it while others may be doing the same."""
+"""Reading a site, and committing one command or one ranking to it while others may be doing the same."""
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from compose.dig import stopping
 from compose.dig.journal import Entry, Journal, Transaction
 from compose.dig.ranking import Ranking
+from compose.dig.rules import Rules
 from compose.dig.state import State
 from compose.primitives.errors import ComposeError
 
@@ -18,11 +19,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from compose.dig.learner import Learner
-    from compose.dig.methods import Measurements
+    from compose.dig.space import Measurements
     from compose.primitives.library import Library, Source
 
 Body = dict[str, Any]
 Plan = Callable[[State], Body]  # checks a command against the state, and says what to append
+Progress = Callable[[float], None]
+
+_TABLE, _ABOUT, _ARRAYS, _ARRAYS_OF_FORMAT_1 = "table", "round", "round's arrays", "ranking"
+_TRIAL_EFFORT = 0.001  # enough for the search to read its settings
 
 
 class Signature(TypedDict, total=False):
@@ -43,14 +48,16 @@ def entry_for(state: State, kind: str, body: Body, signature: Signature) -> Entr
 
 
 class Session:
-    """The learner and the user's primitives live here, and never in the file."""
+    """The learner, an agent object and the user's primitives live here, and never in the file.
 
-    def __init__(self, path: str | os.PathLike[str], learner: Any, primitives: Source) -> None:
+    A state is never changed once it has been read, so threads may share a session.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], learner: Any, primitives: Source, agent: Any) -> None:
         self.journal = Journal(path)
-        self.chosen_learner, self.primitives = learner, primitives
-        self.setback: str | None = None  # why the last command could not retrain
+        self.chosen_learner, self.primitives, self.agent = learner, primitives, agent
         self._state = State()
-        self._loaded: tuple[list[int], pd.DataFrame, Measurements] | None = None
+        self._loaded: tuple[list[int], Measurements] | None = None
 
     def read(self) -> State:
         with self.journal.opened() as transaction:
@@ -58,18 +65,24 @@ class Session:
 
     def _catch_up(self, transaction: Transaction) -> State:
         known = self._state
-        news = transaction.entries(after=known.head)
-        if not news and known.head:
-            return known
+        news, ranked = transaction.entries(after=known.head), transaction.having(_ABOUT)
         try:
             undone = any(entry.kind == "undo" for entry in news)
-            state = State.fold(transaction.entries() if known.head else news) if undone else known.after(news)
-            if state.ranked_by != known.ranked_by or not known.head:
-                about = next(e for e in reversed(state.standing) if e.number == state.ranked_by).body["round"]
-                state.ranking = Ranking.from_bytes(transaction.attachment(state.ranked_by, "ranking"), about)
+            if undone:
+                state = State.fold(transaction.entries() if known.head else news)
             else:
-                state.ranking = known.ranking
-        except (LookupError, TypeError, ValueError, AttributeError, StopIteration, EOFError) as error:
+                state = known.after(news) if news else known
+            standing = {entry.number for entry in state.standing}
+            unread = [n for n in standing.intersection(ranked) if "format" in state.rounds.get(n, {"format"})]
+            if state is known and known.head and not unread:
+                return known
+            state = known.after([]) if state is known else state
+            state.rounds |= {number: json.loads(transaction.attachment(number, _ABOUT)) for number in unread}
+            about = state.rounds[state.ranked_by]
+            if about is not known.rounds.get(known.ranked_by):
+                name = _ARRAYS_OF_FORMAT_1 if "format" in about else _ARRAYS
+                state.ranking = Ranking.from_bytes(transaction.attachment(state.ranked_by, name), about)
+        except (LookupError, TypeError, ValueError, AttributeError, EOFError) as error:
             raise ComposeError(
                 f"{self.journal.name} is damaged: its log makes no sense ({error!r})."
             ) from error
@@ -97,110 +110,97 @@ class Session:
             )
         return Library([state.layout["libraries"], self.given])
 
-    def learner(self, state: State) -> Learner:
-        from compose.dig.learner import resolve
+    def learner(self, state: State, program: bool = False) -> Learner:
+        """With `program`, one that gives a program whichever ranks the site, at a plain fit's effort."""
+        from compose.dig import knowledge, learner
 
         choice = state.layout["learner"] if self.chosen_learner is None else self.chosen_learner
-        return resolve(choice, state.layout, lambda: self.library(state))
+        choice = "compose" if program and not hasattr(choice, "fit_soft") else choice
+        return learner.resolve(
+            choice, lambda: knowledge.settings(state, self.library(state), self.agent, float(program))
+        )
 
-    def program_learner(self, state: State) -> Learner:
-        """A learner that gives a program, whichever ranks the site, at no less than a plain fit's effort."""
-        from compose.dig.learner import resolve
-
-        choice = self.chosen_learner if hasattr(self.chosen_learner, "fit_soft") else "compose"
-        layout = state.layout | {"effort": max(1.0, state.layout["effort"])}
-        return resolve(choice, layout, lambda: self.library(state))
-
-    def tables(self, state: State, arriving: pd.DataFrame | None = None) -> tuple[pd.DataFrame, Measurements]:
-        """Every anomaly's columns. `arriving` is the state's last survey, if it is not yet in the file."""
+    def measurements(self, state: State) -> Measurements:
         from compose.dig import survey
-        from compose.dig.methods import Measurements
+        from compose.dig.space import Measurements
 
-        if arriving is None and self._loaded and self._loaded[0] == state.surveys:
-            return self._loaded[1:]
-        parts = []
-        if stored := state.surveys[: None if arriving is None else -1]:
+        loaded = self._loaded
+        if not loaded or loaded[0] != state.surveys:
             with self.journal.opened() as transaction:
-                parts = [survey.from_bytes(transaction.attachment(number, "table")) for number in stored]
-        table = survey.merge(parts if arriving is None else [*parts, arriving], state.ids)
-        loaded = table, Measurements(table[state.layout["features"]], state.layout["seed"])
-        if arriving is None:
-            self._loaded = (state.surveys, *loaded)
-        return loaded
+                parts = [transaction.attachment(number, _TABLE) for number in state.surveys]
+            table = survey.merge(list(map(survey.from_bytes, parts)), state.ids)
+            self._loaded = loaded = state.surveys, Measurements(table, state.layout)
+        return loaded[1]
 
-    def rank(self, state: State, arriving: pd.DataFrame | None = None) -> Ranking:
-        from compose.dig.methods import METHODS
+    def check_rules(self, state: State, measurements: Callable[[State], Measurements], old: Rules) -> None:
+        """Refuse new standing rules, or new knowledge for the search, that could not be followed."""
+        if state.rules.always != old.always:
+            from compose.dig.standing import first_that_holds
 
-        return METHODS[state.rules.method](state, self.tables(state, arriving)[1], self.learner(state))
+            first_that_holds(state, measurements(state).table, self.library(state))
+        if state.rules.search != old.search:
+            from compose.dig import knowledge, learner, methods
+
+            told = knowledge.settings(state, self.library(state), self.agent, 0.0)
+            hasty = replace(told, effort=_TRIAL_EFFORT)
+            methods.try_out(learner.resolve("compose", lambda: hasty), measurements(state))
+
+    def rank(self, state: State, measurements: Measurements, progress: Progress) -> Ranking:
+        from compose.dig.methods import rank
+
+        return rank(state, measurements, self.learner(state), lambda: self.library(state), progress)
 
     def create(self, body: Body, table: pd.DataFrame, signature: Signature) -> None:
+        from compose.dig.space import Measurements
+
         entry = entry_for(self._state, "init", body, signature)
-        ranking = self.rank(self._state.after([entry]), table)
+        state = self._state.after([entry])
+        measurements = Measurements(table.reset_index(drop=True), state.layout)
+        self.check_rules(state, lambda _: measurements, Rules())
+        ranking = self.rank(state, measurements, lambda share: None)
         with self.journal.creating() as transaction:
-            _append(transaction, entry, ranking, False, table)
+            _append(transaction, entry, table)
+            _attach(transaction, entry.number, ranking)
+        state = state.after([])
+        state.ranking, state.rounds = ranking, {entry.number: ranking.about}
+        self._state, self._loaded = state, (state.surveys, measurements)
 
-    def commit(self, kind: str, plan: Plan, signature: Signature, table: pd.DataFrame | None = None) -> Body:
-        """Append what `plan` says, with a new ranking if one is due, in one transaction.
-
-        Training is slow, so it happens before the lock is taken. If somebody else wrote meanwhile, the
-        plan is checked again, and the ranking is kept but marked as behind.
-        """
-        self.setback = None
-        before = self._writable(self.read(), kind)
+    def commit(self, kind: str, plan: Plan, signature: Signature, table: pd.DataFrame | None = None) -> Entry:
+        """Append what `plan` says, in one transaction. It is planned again if somebody wrote meanwhile."""
+        before = self.writable(self.read(), kind)
         entry = entry_for(before, kind, plan(before), signature)
-        if not entry.body:
-            return {}
-        ranking = None if kind == "undo" else self._retrained(before.after([entry]), table)
-        with self.journal.opened(write=True) as transaction:
-            now = self._writable(self._catch_up(transaction), kind)
-            if now is not before:
-                entry = entry_for(now, kind, plan(now), signature)
-                ranking = ranking if now.surveys == before.surveys else None
-            if entry.body:
-                _append(transaction, entry, ranking, now is not before, table)
-        return entry.body
-
-    def _retrained(self, state: State, table: pd.DataFrame | None) -> Ranking | None:
-        """Retrain once the crews have reported, or if a stop hangs on it; otherwise `next` will."""
-        if not state.stale or state.closed or (state.out and not stopping.awaits_ranking(state)):
-            return None
-        try:
-            return self.rank(state, table)
-        except ComposeError as error:  # a crew's results must never be lost to a learner's failure
-            self.setback = str(error)
-            return None
-
-    def hand_out(self, plan: Plan, signature: Signature) -> tuple[State, Body]:
-        """Like `commit`, but the ranking comes first, and the holes are chosen under the lock."""
-        while True:
-            before = self._writable(self.read(), "next")
-            ranking = self.rank(before) if before.stale else None
+        if entry.body:
             with self.journal.opened(write=True) as transaction:
-                now = self._writable(self._catch_up(transaction), "next")
-                if now.surveys != before.surveys:
-                    continue
-                state, behind = now.after([]), now is not before
-                ranking = ranking if now.stale else None
-                if ranking:
-                    state.ranking, state.stale = ranking, behind
-                entry = entry_for(now, "next", plan(state), signature)
-                if entry.body or ranking:
-                    _append(transaction, entry, ranking, behind, None)
-                return state, entry.body
+                now = self.writable(self._catch_up(transaction), kind)
+                if now is not before:
+                    entry = entry_for(now, kind, plan(now), signature)
+                if entry.body:
+                    _append(transaction, entry, table)
+        return entry
 
-    def _writable(self, state: State, kind: str) -> State:
+    def retrain(self, progress: Progress) -> bool:
+        """Training holds no lock. The ranking is filed under the last entry that it saw."""
+        state = self.read()
+        if not state.stale or state.closed:
+            return False
+        ranking, seen = self.rank(state, self.measurements(state), progress), state.standing[-1].number
+        with self.journal.opened(write=True) as transaction:
+            if seen not in transaction.having(_ABOUT):
+                _attach(transaction, seen, ranking)
+        return True
+
+    def writable(self, state: State, kind: str) -> State:
         if state.closed and kind != "undo":
             raise ComposeError(f"{self.journal.name} is closed. `compose dig undo` reopens it.")
         return state
 
 
-def _append(
-    transaction: Transaction, entry: Entry, ranking: Ranking | None, behind: bool, table: pd.DataFrame | None
-) -> None:
-    attachments = {}
+def _append(transaction: Transaction, entry: Entry, table: pd.DataFrame | None) -> None:
+    transaction.append(entry)
     if table is not None:
-        attachments["table"] = table.to_parquet(index=True)
-    if ranking is not None:
-        entry = replace(entry, body=entry.body | {"round": ranking.about | {"stale": behind}})
-        attachments["ranking"] = ranking.to_bytes()
-    transaction.append(entry, attachments)
+        transaction.attach(entry.number, _TABLE, table.to_parquet(index=True, use_dictionary=False))
+
+
+def _attach(transaction: Transaction, number: int, ranking: Ranking) -> None:
+    transaction.attach(number, _ABOUT, json.dumps(ranking.about, allow_nan=False).encode())
+    transaction.attach(number, _ARRAYS, ranking.to_bytes())

@@ -3,20 +3,23 @@
 import io
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from compose.dig import grades
+from compose.dig import grades, transfer
 from compose.dig.equations import Array
 from compose.dig.grades import Assessment
 from compose.envs.infer import infer_schema, vector_columns
+from compose.files import StrPath
 from compose.primitives.errors import ComposeError
 from compose.primitives.formula import format_constant
 from compose.primitives.library import Library
 from compose.primitives.schema import Vectors, match_name, plain, read_categories, read_numbers
-from compose.tables.read import find_column
+from compose.primitives.values import read_days, read_durations, time_role
+from compose.tables.read import find_column, read_table
+from compose.tables.reading import Reading
 from compose.tables.screen import screen
 from compose.tables.spelling import GAPS
 
@@ -27,7 +30,7 @@ COORDINATES = (
     ("long", "lat"),
     ("x", "y"),
 )
-SHEET_COLUMNS = ("id", "probability", "category", "reasons", "result", "note")
+SHEET_COLUMNS = ("id", "probability", "category", "reasons", "result", "note", "dig list")
 _RESULT_NAMES = {"result", "results", "target", "truth", "ground truth", "outcome", "label", "dig result"}
 _YES, _NO = {"1", "true", "yes", "y", "x"}, {"0", "false", "no", "n", "", *GAPS}
 
@@ -41,6 +44,18 @@ def as_text(value: Any) -> str:
     return format_constant(float(value)) if isinstance(value, float | np.floating) else str(value).strip()
 
 
+def read_anomalies(
+    path: StrPath,
+    as_typed: Iterable[str | None],
+    carry: Iterable[str],
+    categories: Iterable[str],
+    **reading: Unpack[Reading],
+) -> pd.DataFrame:
+    """A survey from its file. Ids, results and carried columns stay as typed; coordinates are numbers."""
+    carried = [name for name in carry if not any(plain(name) in pair for pair in COORDINATES)]
+    return read_table(path, text=[*filter(None, as_typed), *carried], categories=categories, **reading)
+
+
 def lay_out(
     frame: pd.DataFrame,
     library: Library,
@@ -52,7 +67,7 @@ def lay_out(
     categories: Iterable[str],
     vectors: Vectors | None,
 ) -> dict[str, Any]:
-    """Decide what each column is for. `roles` names the id, result, cost, suspect and qc columns."""
+    """Decide what each column is for. `roles` names the id, result, cost, miss, suspect and qc columns."""
 
     def spelled(names: Iterable[str]) -> list[str]:
         return list(
@@ -93,7 +108,7 @@ def lay_out(
     return named | {
         "assessments": assessments,
         "features": features,
-        "categories": [field.columns[0] for field in fields.fields if field.role == "category"],
+        "categories": [field.columns[0] for field in fields.fields if field.role in ("category", "ordered")],
         "vectors": groups,
         "carry": carried,
         "left_out": left_out,
@@ -106,7 +121,7 @@ def typed(layout: Layout, types: Mapping[str, str]) -> dict[str, str]:
 
 
 def read_ids(column: pd.Series) -> list[str]:
-    ids = [as_text(value) for value in column.tolist()]
+    ids = [value.strip() if isinstance(value, str) else as_text(value) for value in column.tolist()]
     if "" in ids:
         raise ComposeError(f"Row {column.index[ids.index('')]} has no id in column {column.name!r}.")
     if len(set(ids)) < len(ids):
@@ -118,8 +133,13 @@ def read_ids(column: pd.Series) -> list[str]:
     return ids
 
 
-def read_survey(frame: pd.DataFrame, layout: Layout, library: Library) -> tuple[dict[str, Any], pd.DataFrame]:
-    """The "anomalies" part of a log entry, and its table of measurements and carried columns."""
+def read_survey(
+    frame: pd.DataFrame, layout: Layout, library: Library, known: pd.DataFrame | None = None
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The "anomalies" part of a log entry, and its table of measurements and carried columns.
+
+    `known` is the site's table so far, whose spelling of each category holds.
+    """
 
     def column(name: str) -> pd.Series:
         return frame[find_column(frame, name)]
@@ -128,7 +148,7 @@ def read_survey(frame: pd.DataFrame, layout: Layout, library: Library) -> tuple[
         raise ComposeError("The table has no anomalies.")
     ids = read_ids(column(layout["id"]))
     measured = pd.DataFrame(
-        {n: _measurements(column(n), n in layout["categories"]) for n in layout["features"]}
+        {n: _measurements(column(n), n, layout, known) for n in layout["features"]}, copy=False
     )
     carried = pd.DataFrame({name: _storable(column(name)) for name in layout["carry"]}, measured.index)
     flags = {name: _flag(column(layout[name])) for name in ("suspect", "qc") if name in layout}
@@ -142,8 +162,12 @@ def read_survey(frame: pd.DataFrame, layout: Layout, library: Library) -> tuple[
         "grades": [_listed(grade) for grade in values],
         "flags": {name: np.flatnonzero(flag).tolist() for name, flag in flags.items()},
     }
-    if "cost" in layout:
-        anomalies["costs"] = _listed(_costs(column(layout["cost"])))
+    models = [grades.earlier_model(item, library) for item in layout["assessments"] if "model" in item]
+    if misfits := [text for model in models if (text := transfer.misfit(model, evidence))]:
+        anomalies["misfits"] = misfits
+    for role, part in (("cost", "costs"), ("miss", "miss_costs")):
+        if role in layout:
+            anomalies[part] = _listed(_costs(column(layout[role])))
     return anomalies, pd.concat([measured, carried], axis=1).set_axis(pd.Index(ids, dtype=object))
 
 
@@ -151,12 +175,11 @@ def _listed(values: Array) -> list[float | None]:
     return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
 
 
-def _measurements(column: pd.Series, category: bool) -> Array:
-    if category:
-        return read_categories(column, ())
-    if column.dtype.kind in "mM":
-        raise ComposeError(f"Column {column.name!r} holds times. Give them as numbers, or leave them out.")
-    values = read_numbers(column)
+def _measurements(column: pd.Series, name: str, layout: Layout, known: pd.DataFrame | None) -> Array:
+    if name in layout["categories"]:
+        # Format 1 kept a code as the number that it spells: 01067 as 1067.
+        return read_categories(column, () if known is None else known[name].unique(), "format" not in layout)
+    values = {"date": read_days, "duration": read_durations, None: read_numbers}[time_role(column)](column)
     return np.where(np.isfinite(values), values, np.nan)
 
 
@@ -195,5 +218,7 @@ def from_bytes(data: bytes) -> pd.DataFrame:
 
 def merge(tables: Sequence[pd.DataFrame], ids: Sequence[str]) -> pd.DataFrame:
     """The latest survey of each anomaly, in the order of `ids`."""
+    if len(tables) == 1:
+        return tables[0].reset_index(drop=True)
     joined = pd.concat(tables)
     return joined[~joined.index.duplicated(keep="last")].loc[list(ids)].reset_index(drop=True)

@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 from compose.dig.equations import Array
-from compose.dig.state import OPEN, TARGET, Draw, State
+from compose.dig.state import OPEN, Draw, State
 
 
 def fewest_that_refute(found: int, recall: float) -> int:
@@ -38,7 +38,7 @@ def sample_size(state: State, found: int, remainder: int) -> int:
 def standing_draw(state: State) -> Draw | None:
     """The draw, if no target has been found since and it is large enough for today's statement."""
     draw = state.draw
-    if draw is None or draw.found != state.found or state.having(TARGET)[draw.rows].any():
+    if draw is None or draw.found != state.found or state.finds[draw.rows].any():
         return None
     return draw if len(draw.rows) >= sample_size(state, draw.found, draw.remainder) else None
 
@@ -46,7 +46,7 @@ def standing_draw(state: State) -> Draw | None:
 def new_draw(state: State) -> Draw:
     """The seed is fixed by the site and its count of targets, so `undo` cannot buy a luckier sample."""
     keys = np.random.default_rng([state.layout["seed"], state.found, 1]).random(len(state.ids))
-    remainder = np.flatnonzero(state.having(OPEN))
+    remainder = np.flatnonzero(state.having(OPEN) & ~state.flags["qc"])
     size = sample_size(state, state.found, len(remainder))
     return Draw(state.found, len(remainder), remainder[np.argsort(keys[remainder])[:size]].tolist())
 

@@ -42,6 +42,8 @@ def test_an_excel_sheet_goes_to_the_crew_and_back(dig, frame):
         "result",
         "note",
         "reasons",
+        "kind",
+        "dig list",
     ]
     assert {(row[0].data_type, row[1].value, row[4].value) for row in rows} == {("s", "01.10", None)}
     for row, word in zip(rows, ["Target", "frag", "could not dig", None], strict=True):

@@ -146,11 +146,11 @@ def test_undo_restores_each_earlier_state_and_the_log_keeps_all(start, survey):
     ]
     seen = []
     for step in steps:
-        seen.append((site.status(), site.anomalies().to_dict()))
+        seen.append((site.status(), site.anomalies().to_csv()))
         step()
     while seen:
         site.undo()
-        assert (site.status(), site.anomalies().to_dict()) == seen.pop()
+        assert (site.status(), site.anomalies().to_csv()) == seen.pop()
     with pytest.raises(ComposeError, match="nothing to undo"):
         site.undo()
     log = site.log()

@@ -91,15 +91,21 @@ def test_kills_at_random_moments_lose_no_acknowledged_result(start, survey, laun
     assert killed
 
 
-@pytest.mark.parametrize("command", [("record", "site0.db", "001=target", "002=empty"), ("next", "site0.db")])
-def test_a_kill_inside_the_transaction_leaves_the_site_as_it_was(start, launch, tmp_path, command):
-    before = start().status()
+@pytest.mark.parametrize(
+    ("command", "after"), [(("record", "001=target", "002=empty"), (2, 0)), (("next",), (0, 20))]
+)
+def test_a_kill_inside_a_transaction_leaves_all_of_the_command_or_none(
+    start, launch, tmp_path, command, after
+):
+    before, seen = start().status(), []
     for statement in range(10):
-        if finish(launch(*command, before=DIE_AT.format(statement))) == 0:
+        code = finish(launch(command[0], "site0.db", *command[1:], before=DIE_AT.format(statement)))
+        status = DigProject.open(tmp_path / "site0.db").status()
+        seen.append((status.dug, len(status.open)))
+        if code == 0:
             break
-        assert DigProject.open(tmp_path / "site0.db").status() == before
-    assert 2 <= statement < 9
-    assert DigProject.open(tmp_path / "site0.db").status() != before
+        assert status == before or seen[-1] == after
+    assert (seen[:2], seen[-1], code) == ([(0, 0)] * 2, after, 0)
 
 
 def test_a_killed_init_can_be_run_again(survey, launch, tmp_path):

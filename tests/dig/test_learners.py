@@ -89,7 +89,7 @@ def test_one_sites_model_grades_the_next(start, survey, dig_to_stop, tmp_path):
     frame, truth = survey(300)
     site = start(frame, learner=None, effort=0.1)
     dig_to_stop(site, truth, batch=40)
-    assert "from" in site.anomalies()["reasons"].iloc[-1]
+    assert site.anomalies()["reasons"].iloc[-1].startswith("against: ")
     assert set(site.export(tmp_path / "model.json").columns_used) <= {"a", "b", "c"}
 
     frame, truth = survey(300, seed=1)

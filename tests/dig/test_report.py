@@ -40,7 +40,7 @@ def test_the_report_is_whole_sortable_and_keeps_text_as_text(start, survey, dig_
     assert page.locator("svg[role=img]").count() == 3
     assert sorted(column(2)) == sorted(frame["id"])
     assert set(column(7)) == {"cannot analyse", "likely target", "cannot decide", "likely clutter"}
-    assert all(column(9))
+    assert all(column(10))
     for descending in (False, True):
         page.click("#anomalies th:nth-child(6)")
         shown = [float(text) for text in column(6) if text]

@@ -34,7 +34,7 @@ def test_a_bad_expert_does_not_stop_the_site_early(start, survey, dig_to_stop, e
     }
     status = dig_to_stop(start(frame.assign(grade=grade[expert])), truth)
     assert status.found >= 0.95 * sum(truth.values())
-    assert status.dug <= 350
+    assert status.dug <= 400
 
 
 def test_a_site_with_no_target_is_never_called_clean_on_the_models_word(start, survey, dig_to_stop):

@@ -64,8 +64,8 @@ def test_a_foreign_file_is_refused_and_untouched(tmp_path, content):
 
 
 def test_a_newer_file_is_refused(path):
-    execute(path, "PRAGMA user_version = 2")
-    with pytest.raises(ComposeError, match="version 2, newer than 1"):
+    execute(path, "PRAGMA user_version = 3")
+    with pytest.raises(ComposeError, match="version 3, newer than 2"):
         DigProject.open(path)
 
 
