@@ -28,6 +28,7 @@ def _output(metavar: str, help: str) -> Any:
 
 
 @app.command()
+@shared.reads_tables
 def explain(
     model_file: shared.ModelFile,
     table: _Table = None,
@@ -37,34 +38,49 @@ def explain(
         typer.Option(metavar="N", help="Trace this row, as the file numbers it. May be repeated."),
     ] = None,
     no_rows: Annotated[bool, typer.Option("--no-rows", help="Leave single rows' values out.")] = False,
+    subgroup: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Also score within its values. May be repeated."),
+    ] = None,
     target: _Target = None,
     primitives: shared.Primitives = None,
     as_json: shared.Json = False,
+    *,
+    reading: shared.Reading,
 ) -> None:
     """Show a model's formula, which terms to trust, its frontier, and every step for a row."""
     check_output(output, "page", [model_file, table, *(primitives or ())])
-    if table is None and (row or target):
-        raise ComposeError("--row and --target need a table: compose explain MODEL TABLE.")
+    if table is None and (row or target or subgroup):
+        raise ComposeError("--row, --subgroup and --target need a table: compose explain MODEL TABLE.")
     if row and no_rows:
         raise ComposeError("Give --row or --no-rows, not both.")
 
     from compose.cli.explain_text import gather, say_findings
     from compose.model import Model
+    from compose.report.findings import Evidence
+    from compose.tables.read import find_names
 
     model, rows = Model.load(model_file, primitives or ()), [] if no_rows else row or None
-    frame, labels = _read(table, model, target, needs_labels=bool(target)) if table else (None, None)
+    frame = labels = subgroups = None
+    if table:
+        whole, frame, labels = _read(table, model, target, bool(target or subgroup), reading)
+        subgroups = whole[find_names(whole.columns.tolist(), subgroup)] if subgroup else None
     if output:
         from compose.report.explain import page
 
-        _write(output, page(model, frame, labels, rows).encode())
+        _write(output, page(model, frame, labels, rows, subgroups).encode())
+    if output and not as_json:
+        return
+    result = gather(model, Evidence(model, frame, labels, subgroups) if table else None, rows)
     if as_json:
-        say_json(gather(model, frame, labels, rows))
-    elif not output:
-        say_findings(model, gather(model, frame, labels, rows))
+        say_json(result)
+    else:
+        say_findings(model, result)
         note("Add -o page.html for a page with pictures." + " --row N traces another row." * bool(table))
 
 
 @app.command()
+@shared.reads_tables
 def edit(
     model_file: shared.ModelFile,
     output: Annotated[Path, _output("MODEL", "Save the changed model here.")],
@@ -78,23 +94,23 @@ def edit(
     target: _Target = None,
     primitives: shared.Primitives = None,
     as_json: shared.Json = False,
+    *,
+    reading: shared.Reading,
 ) -> None:
     """Adopt another program of the frontier, or change the formula and refit its weights."""
     check_output(output, "model", [model_file, table, *(primitives or ())])
     if (size is None) == (formula is None) or (formula is None) != (table is None) or str(output) == "-":
         raise ComposeError("Give either --size N, or a TABLE and --formula; and -o with the name of a file.")
 
-    from dataclasses import replace
-
-    from compose.cli.summary import describe_programs
     from compose.model import Model
+    from compose.report.findings import describe_programs
 
     old = Model.load(model_file, primitives or ())
-    model = _refit(old, formula, table, target) if table and formula is not None else old.select(size or 1)
-    if model.programs != old.programs:  # the stored scores were the old formula's
-        model = replace(
-            model, facts={k: v for k, v in model.facts.items() if k in ("columns", "support", "luck")}
-        )
+    model = (
+        _refit(old, formula, table, target, reading)
+        if table and formula is not None
+        else old.select(size or 1)
+    )
     model.save(output)
     if as_json:
         say_json({"description": model.describe(), "programs": describe_programs(model)})
@@ -106,17 +122,22 @@ def edit(
 
 
 @app.command()
+@shared.reads_tables
 def export(
     model_file: shared.ModelFile,
-    to: Annotated[str, typer.Option(metavar="TARGET", help="python, c, excel, latex or dot.")],
+    to: Annotated[
+        str, typer.Option(metavar="TARGET", help="python, c, sql, excel, sympy, latex, dot or card.")
+    ],
     table: Annotated[
         Path | None, typer.Argument(metavar="[TABLE]", help="Rows to put in an .xlsx workbook.")
     ] = None,
     output: Annotated[Path | None, _output("FILE", "For excel, an .xlsx name gives a workbook.")] = None,
     primitives: shared.Primitives = None,
     as_json: shared.Json = False,
+    *,
+    reading: shared.Reading,
 ) -> None:
-    """Write a model as a stand-alone program, a spreadsheet formula, LaTeX or a graph."""
+    """Write a model as a program, a query, a spreadsheet formula, mathematics, a graph or a card."""
     as_workbook = output is not None and output.suffix.lower() == ".xlsx"
     check_output(output, "table" if as_workbook else "program", [model_file, table, *(primitives or ())])
     if (as_workbook and to.lower() != "excel") or (table and not as_workbook):
@@ -130,7 +151,7 @@ def export(
         from compose.export.excel import workbook
         from compose.tables.for_model import read_for_model
 
-        _write(output, workbook(model, read_for_model(table, model)[1] if table else None))
+        _write(output, workbook(model, read_for_model(table, model, **reading)[1] if table else None))
     else:
         text = export_text(model, to)
         if output or not as_json:
@@ -148,26 +169,27 @@ def _write(output: Path, data: bytes) -> None:
 
 
 def _read(
-    table: Path, model: "Model", target: str | None, needs_labels: bool
-) -> tuple["pd.DataFrame", "pd.Series | None"]:
-    """The columns that the model uses, and any labels. A row without a label has a gap there."""
+    table: Path, model: "Model", target: str | None, needs_labels: bool, reading: shared.Reading
+) -> tuple["pd.DataFrame", "pd.DataFrame", "pd.Series | None"]:
+    """The whole table, the columns that the model uses, and any labels, with a gap for a row without one."""
     from compose.tables.for_model import read_for_model
     from compose.tables.labels import labelled_rows
     from compose.tables.read import find_column
 
-    whole, inputs = read_for_model(table, model, target or model.target)
+    whole, inputs = read_for_model(table, model, target or model.target, **reading)
     try:
         column = find_column(whole, target or model.target)
-        return inputs, labelled_rows(whole[[column]], column)[0][column].reindex(inputs.index)
+        return whole, inputs, labelled_rows(whole[[column]], column)[0][column].reindex(inputs.index)
     except ComposeError:
         if needs_labels:
             raise
-        return inputs, None
+        return whole, inputs, None
 
 
-def _refit(model: "Model", formula: str, table: Path, target: str | None) -> "Model":
+def _refit(model: "Model", formula: str, table: Path, target: str | None, reading: shared.Reading) -> "Model":
     from dataclasses import replace
 
+    from compose.fit.effects import with_sways
     from compose.fit.search import refit
     from compose.primitives.formula import parse
     from compose.primitives.program import Program, Term
@@ -175,8 +197,9 @@ def _refit(model: "Model", formula: str, table: Path, target: str | None) -> "Mo
 
     # The new formula, not the old one, decides which columns the table must have.
     draft = Program(0.0, (Term(1.0, parse(formula, model.library.primitives, model.schema.shapes)),))
-    frame, labels = _read(table, replace(model, programs=(draft,)), target, needs_labels=True)
+    _, frame, labels = _read(table, replace(model, programs=(draft,)), target, True, reading)
     assert labels is not None
     labels = labels.dropna()
     truth = model.classes[class_positions(labels, model.classes.tolist())]
-    return refit(model, formula, frame.loc[labels.index], truth)
+    frame = frame.loc[labels.index]
+    return with_sways(refit(model, formula, frame, truth), frame)

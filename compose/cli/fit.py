@@ -1,13 +1,21 @@
 """`compose fit`."""
 
+from collections.abc import Collection
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from compose.cli import options as shared
 from compose.cli.options import note
 from compose.files import check_output
+from compose.primitives.errors import ComposeError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from compose.study import Progress, Study, StudyResult
 
 app = typer.Typer()
 
@@ -16,7 +24,12 @@ def _scoring(help: str, **settings: Any) -> Any:
     return typer.Option(help=help, rich_help_panel="Score and cut-off", **settings)
 
 
+def _form(help: str, **settings: Any) -> Any:
+    return typer.Option(help=help, rich_help_panel="The kind of model", **settings)
+
+
 @app.command()
+@shared.reads_tables
 def fit(
     table: shared.TableFile,
     target: shared.Target,
@@ -26,13 +39,21 @@ def fit(
     positive: shared.Positive = None,
     primitives: shared.Primitives = None,
     as_json: shared.Json = False,
+    points: Annotated[
+        int | None, _form("Make a points score of at most N conditions; 5 is usual.", metavar="N")
+    ] = None,
+    formula: Annotated[str | None, _form("Weigh these terms, joined by +, and search for no others.")] = None,
     ignore: shared.Ignore = None,
     include: shared.Include = None,
     category: shared.Category = None,
+    levels: shared.Levels = None,
     vector: shared.Vectors = None,
     cv: Annotated[int, _scoring("Folds of cross-validation; 0 skips it.", min=0)] = 5,
     group: Annotated[str | None, _scoring("Keep rows that share it in one fold.", metavar="COLUMN")] = None,
     time: Annotated[str | None, _scoring("Predict later rows from earlier ones.", metavar="COLUMN")] = None,
+    subgroup: Annotated[
+        list[str] | None, _scoring("Also score within its values. May be repeated.", metavar="COLUMN")
+    ] = None,
     sensitivity: Annotated[
         float | None, _scoring("Set the cut-off to catch this share of positives.")
     ] = None,
@@ -52,41 +73,56 @@ def fit(
     tag: shared.Type = None,
     rising: shared.Rising = None,
     falling: shared.Falling = None,
+    *,
+    reading: shared.Reading,
 ) -> None:
     """Search a table for a short formula that predicts one column, and score it on held-out rows."""
     check_output(output, "model", [table, agent, *(primitives or ())])
-    if cv == 1:
-        raise typer.BadParameter("Use two or more folds, or 0 for none.", param_hint="--cv")
-    if group and time:
-        raise typer.BadParameter("Folds follow a group or a time, not both.", param_hint="--group, --time")
     if str(output) == "-":
         raise typer.BadParameter("Give the name of a file for the model.", param_hint="--output")
 
-    from compose.cli.study import Study
     from compose.cli.summary import say_fit
-    from compose.fit.metrics import CutoffRule
-    from compose.fit.search import Settings
     from compose.primitives.library import BUILT_IN
-    from compose.tables.read import read_table
+    from compose.study import Study
+    from compose.tables.read import find_column, read_table
 
-    rule = CutoffRule(cutoff, sensitivity, miss_cost, false_alarm_cost)
-    study = Study.of(read_table(table, text=ignore or ()), target, positive)
-    vectors = study.vectors(shared.pairs(vector, "--vector"))
-    facts = study.facts(
-        vectors,
+    orders, patterns = shared.orders(levels), shared.pairs(vector, "--vector")
+    codes = [*(category or ()), *orders, *([group] if group else [])]
+    frame = read_table(table, target=target, categories=codes, text=ignore or (), **reading)
+    facts = _facts(
+        frame,
+        patterns,
         (include, {}),
         (category, {"category": True}),
         (rising, {"direction": "rising"}),
         (falling, {"direction": "falling"}),
+        *(([name], {"order": order}) for name, order in orders.items()),
         *(([name], {"unit": text}) for name, text in shared.pairs(unit, "--unit").items()),
         *(([name], {"type": text}) for name, text in shared.pairs(tag, "--type").items()),
     )
-    settings = Settings(
+    target = find_column(frame, target)
+    order = facts.pop(target)["order"] if list(facts.get(target, ())) == ["order"] else None
+    study = Study(
+        frame,
+        target,
+        positive=positive,
+        ignore=ignore or (),
+        cv=cv,
+        group=group,
+        time=time,
+        subgroups=subgroup or (),
+        cutoff=cutoff,
+        sensitivity=sensitivity,
+        miss_cost=miss_cost,
+        false_alarm_cost=false_alarm_cost,
         primitives=primitives or "arithmetic",
-        vectors=vectors,
+        vectors={name: text.split(",") if "," in text else text for name, text in patterns.items()},
         columns=facts,
         hints=hint,
         required=require,
+        formula=formula,
+        points=points,
+        order=order,
         agent=agent,
         max_nodes=max_nodes,
         effort=effort,
@@ -94,13 +130,48 @@ def fit(
         n_jobs=-1 if scheduler else jobs,
         random_state=seed,
     )
-    folds = study.folds(cv, seed, group, time)
-    study = study.with_inputs(facts, ignored=ignore or (), splitting=group or time)
-    if primitives and not set(primitives) & set(BUILT_IN):
+    if primitives and not formula and not set(primitives) & set(BUILT_IN):
         note("Searching with your functions alone. To combine them, add --primitives arithmetic.")
     with shared.cluster(scheduler):
-        model, result = study.run(settings, folds, rule)
+        result = run_with_bars(study)
     if output:
-        model.save(output)
-    (shared.say_json if as_json else say_fit)(result)
+        result.model.save(output)
+    (shared.say_json if as_json else say_fit)(result.report)
     note(f"Saved the model as {output}." if output else "Add -o model.json to save the model.")
+    if output and points:
+        note(f"For a card to print: compose export {output} --to card -o card.html")
+
+
+def _facts(
+    table: "pd.DataFrame", vectors: Collection[str], *statements: tuple[list[str] | None, dict[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """Gather what several options say about each column or vector."""
+    from compose.tables.read import find_column
+
+    facts: dict[str, dict[str, Any]] = {}
+    for names, statement in statements:
+        for name in names or ():
+            known = facts.setdefault(name if name in vectors else find_column(table, name), {})
+            for key, value in statement.items():
+                if known.setdefault(key, value) != value:
+                    raise ComposeError(f"The {key} of {name!r} cannot be both {known[key]} and {value}.")
+    return facts
+
+
+def run_with_bars(study: "Study") -> "StudyResult":
+    """Run the study with a bar for each stage, and then print its notes."""
+    bars: dict[str, Any] = {}
+    with ExitStack() as showing:
+
+        def show(event: "Progress") -> None:
+            if event.stage not in bars:
+                showing.close()
+                bars[event.stage] = showing.enter_context(shared.progress(event.description))
+            bars[event.stage](event.fraction)
+
+        result = study.run(show)
+    if result.report["searched"]:
+        note(f"Scored {result.search.candidates:,} candidates in {result.search.seconds:.1f} s.")
+    for line in result.report["notes"]:
+        note(line)
+    return result

@@ -79,19 +79,21 @@ def train(
 def _table(
     path: Path, target: str, ignore: list[str], vector: list[str] | None, reading: shared.Reading
 ) -> dict[str, Any]:
-    from compose.cli.study import Study
     from compose.envs.infer import vector_columns
+    from compose.study import Study
     from compose.tables.read import read_table
     from compose.tables.screen import screen
 
-    study = Study.of(read_table(path, target=target, text=ignore, **reading), target)
-    vectors = study.vectors(shared.pairs(vector, "--vector"))
-    frame = study.with_inputs({}, ignore, None).frame
-    members = vector_columns(frame.columns.tolist(), vectors).values()
+    patterns = shared.pairs(vector, "--vector")
+    vectors = {name: text.split(",") if "," in text else text for name, text in patterns.items()}
+    table = read_table(path, target=target, text=ignore, **reading)
+    study = Study(table, target, ignore=ignore, cv=0, vectors=vectors)
+    frame, spelled = study.frame, study.settings.vectors
+    members = vector_columns(frame.columns.tolist(), spelled).values()
     left_out = screen(frame, [column for columns in members for column in columns])
     for name, reason in left_out.items():
         note(f"Left out {name!r}: {reason}")
-    return {"tables": [(frame.drop(columns=list(left_out)), study.labels)], "vectors": vectors}
+    return {"tables": [(frame.drop(columns=list(left_out)), study.labels)], "vectors": spelled}
 
 
 def _say_result(result: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from compose.primitives.errors import ComposeError
 if TYPE_CHECKING:
     from compose.model import Model
 
-TARGETS = ("python", "c", "excel", "latex", "dot")
+TARGETS = ("python", "c", "sql", "excel", "sympy", "latex", "dot", "card")
 
 
 def export(model: Model, target: str) -> str:

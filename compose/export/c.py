@@ -2,12 +2,11 @@
 
 import math
 import re
-import sys
 from collections.abc import Iterable
 
-from compose.export.plan import Plan, plain_classes, summary, visible
+from compose.export.plan import TIME_UNITS, Plan, foldings, letters, plain_classes, summary, visible
 from compose.export.tracing.steps import ARITHMETIC, Step, ordered
-from compose.export.writer import OPERATORS, Assignment, Language, assignments, link
+from compose.export.writer import OPERATORS, Assignment, Language, assignments, link, straight
 from compose.model import Model
 
 _FILE = """\
@@ -22,18 +21,21 @@ _FILE = """\
  */
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define COMPOSE_NUMBERS {number_count}
 #define COMPOSE_TEXTS {text_count}
 #define COMPOSE_CLASSES {class_count}
 #define COMPOSE_PROGRAMS {program_count}
+#define COMPOSE_CAUTIONS {caution_count}
 
 const char *const compose_number_columns[] = {{{numbers}}};
 const char *const compose_text_columns[] = {{{texts}}};
 const char *const compose_classes[] = {{{classes}}};
+const char *const compose_caution_texts[] = {{{caution_texts}}};
 {helpers}
-/* Writes COMPOSE_PROGRAMS values: the log-odds of the last of two classes, or else of each class. */
+/* Writes COMPOSE_PROGRAMS values: that of each formula above. */
 void compose_log_odds(const double numbers[], const char *const texts[], double log_odds[]) {{
     (void)numbers, (void)texts;
 {log_odds}
@@ -46,9 +48,22 @@ void compose_predict_proba(const double numbers[], const char *const texts[], do
 {link}
 }}
 
-/* Returns the predicted class, as a place in compose_classes. */
+/* Writes COMPOSE_CAUTIONS flags, in the order of compose_caution_texts, and returns how many are set. */
+int compose_cautions(const double numbers[], const char *const texts[], int flags[]) {{
+    int count = 0;
+    (void)numbers, (void)texts;
+{cautions}
+    for (int i = 0; i < COMPOSE_CAUTIONS; i++) count += flags[i];
+    return count;
+}}
+
+/* Returns the predicted class, as a place in compose_classes. A row without any input gets the place
+ * COMPOSE_CLASSES, which holds NULL. */
 int compose_predict(const double numbers[], const char *const texts[]) {{
     double probability[COMPOSE_CLASSES];
+    int blank[1];
+{blank}
+    if (blank[0]) return COMPOSE_CLASSES;
     compose_predict_proba(numbers, texts, probability);
 {choice}
 }}
@@ -70,6 +85,13 @@ static double dot(const double a[], const double b[], int count) {
     double sum = 0.0;
     for (int i = 0; i < count; i++) sum += a[i] * b[i];
     return sum;
+}""",
+    "code": """\
+/* The number that a text spells, or NAN. */
+static double amount(const char *text) {
+    char *end;
+    double value = text ? strtod(text, &end) : NAN;
+    return text && end != text && !end[strspn(end, " \\t\\r\\n")] && !strpbrk(text, "xX") ? value : NAN;
 }""",
     "level": """\
 /* Whether a text is this category, whatever its spaces and, with any_case, its letter case. */
@@ -122,6 +144,8 @@ def _leaf(leaf: Step) -> str:
     value = leaf.detail
     if leaf.operation == "level":
         return f"matches(texts[{value.column}], {_string(value.key)}, {value.any_case:d})"
+    if leaf.operation == "code":
+        return f"({' || '.join(f'amount(texts[{value.column}]) == {x!r}' for x in value.amounts)})"
     if leaf.operation in ("column", "log_odds"):
         return f"{'numbers' if leaf.operation == 'column' else 'log_odds'}[{value}]"
     return f"{{{', '.join(map(_number, value))}}}" if leaf.operation == "weights" else _number(value)
@@ -148,10 +172,7 @@ _C = Language(
 
 def _folds(keys: list[str]) -> str:
     """Every kind of space, and each letter beyond ASCII whose folded form occurs in a category."""
-    known = "\n".join(keys)
-    letters = list(map(chr, range(min(sys.maxunicode, 0x1F000))))  # no later letter has a case
-    pairs = {x: " " for x in letters if x.isspace()}
-    pairs |= {x: x.casefold() for x in letters[128:] if x.casefold() != x and x.casefold() in known}
+    pairs = {x: " " for x in letters() if x.isspace()} | foldings(keys)
     return ", ".join(f"{{{_string(letter)}, {_string(folded)}}}" for letter, folded in pairs.items())
 
 
@@ -170,15 +191,16 @@ def _body(lines: list[Assignment], results: list[str], output: str) -> str:
 
 
 def write(model: Model) -> str:
-    plan = Plan(model)
-    log_odds, chances = assignments(plan, _C), link(len(model.programs), _C)
-    steps = ordered([*plan.log_odds, *(line.step for line in chances[0])])
+    plan = Plan(model, only_text=True)
+    log_odds, chances = assignments(plan, _C), link(model, _C)
+    cautions, blank = plan.cautions(), plan.blank()
+    steps = ordered([*plan.log_odds, *cautions.values(), blank, *(line.step for line in chances[0])])
     needed = {"minimum", *(current.operation for current in steps)}
     helpers = "".join(f"\n{code}\n" for name, code in _HELPERS.items() if name in needed)
     if keys := [current.detail.key for current in steps if current.operation == "level"]:
         helpers = helpers.replace("FOLDS", _folds(keys))
     layout = [
-        f" *   {array}[{index}]  {_remark(column)}" + ", in days since 1970-01-01" * (column in plan.dates)
+        f" *   {array}[{index}]  {_remark(column)}" + TIME_UNITS.get(plan.roles[column], "")
         for array, columns in (("numbers", plan.numbers), ("texts", plan.texts))
         for index, column in enumerate(columns)
     ]
@@ -193,6 +215,10 @@ def write(model: Model) -> str:
         numbers=_strings(plan.numbers),
         texts=_strings(plan.texts),
         classes=_strings(plain_classes(model)),
+        caution_count=len(cautions),
+        caution_texts=_strings(cautions),
+        cautions=_body(*straight(_C, list(cautions.values()), {}), "flags"),
+        blank=_body(*straight(_C, [blank], {}), "blank"),
         helpers=helpers,
         log_odds=_body(*log_odds, "log_odds"),
         link=_body(*chances, "probability"),

@@ -1,4 +1,4 @@
-"""Rewrite steps for a spreadsheet, which has one error value where NumPy has two infinities and NaN.
+"""Rewrite steps for a spreadsheet or SQL, where one error value or NULL stands for infinities and NaN.
 
 That matters wherever an infinity turns finite again, as in min(1/0, 5), exp(-1/0) or log(0) < 3. So each
 step gets a value, which is an error exactly where NumPy's is not finite, and for that case the sign of its
@@ -46,15 +46,26 @@ class _Cell(NamedTuple):
     bounds: Bounds
 
 
-def for_spreadsheet(outputs: Sequence[Step]) -> list[Step]:
-    cells = _Cells()
+def with_errors(outputs: Sequence[Step], rounds: bool = True) -> list[Step]:
+    """`rounds` says that the target compares numbers to 15 digits only, as a spreadsheet does."""
+    cells = _Cells(rounds)
     return [cells[output].value for output in outputs]
+
+
+def failing_on_words(scores: Sequence[Step]) -> list[Step]:
+    """A mistyped number would pass for an undefined term. Adding 0 times each cell lets its error through."""
+    cells = [current for current in ordered(scores) if current.operation == "cell"]
+    return [value + 0 * total(cells) for value in scores] if cells else list(scores)
 
 
 def _or_else(value: Step, other: Step) -> Step:
     if value.operation == "constant":
         return value if math.isfinite(value.detail) else other
-    return value if other is ERROR else node("iferror", value, other, flag=value.flag)
+    return (
+        value
+        if other is ERROR
+        else node("flag_or" if value.flag else "iferror", value, other, flag=value.flag)
+    )
 
 
 def _failed(value: Step) -> Step:
@@ -97,6 +108,9 @@ def _bounds(current: Step, parts: list[Bounds]) -> Bounds:
 
 
 class _Cells(dict[Step, _Cell]):
+    def __init__(self, rounds: bool) -> None:
+        self.rounds = rounds
+
     def __missing__(self, wanted: Step) -> _Cell:
         for current in ordered([wanted], known=self):
             if current.operation not in ("array", "weights"):
@@ -158,7 +172,7 @@ class _Cells(dict[Step, _Cell]):
         if operation == "finite_or":
             return _or_else(*values)
         if operation in TESTS:
-            return _test(current, parts)
+            return _test(current, parts, self.rounds)
         if operation in LOGIC:
             return step(operation, *values)
         if operation == "where":
@@ -230,7 +244,7 @@ def _sign_bit(operation: str, extended: Step, parts: list[_Cell]) -> Step:
     return plain if at_zero is ONE else where(equal(extended, 0), at_zero, plain)
 
 
-def _test(current: Step, parts: list[_Cell]) -> Step:
+def _test(current: Step, parts: list[_Cell], rounds: bool) -> Step:
     first, last = parts[0], parts[-1]
     if all(part.bounds for part in parts) and current.operation in ("isfinite", "isnan"):
         return TRUE if current.operation == "isfinite" else FALSE
@@ -244,7 +258,7 @@ def _test(current: Step, parts: list[_Cell]) -> Step:
     # Spreadsheets call numbers equal that agree to 15 digits, and round such a difference to zero. Typed
     # values are no longer than that; computed ones are subtracted in two exact parts, neither of them close.
     typed = all(side.operation in ("constant", "cell") for side in (left, right))
-    if not typed and ZERO not in (left, right):
+    if rounds and not typed and ZERO not in (left, right):
         if left.operation == "constant":
             left, right = -right, -left
         most = node("multiply", right, lift(0.999))  # not folded: Excel cuts a pasted number to 15 digits

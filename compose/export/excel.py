@@ -11,13 +11,27 @@ from openpyxl import Workbook
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 from openpyxl.utils import get_column_letter
 
-from compose.export.errors_only import for_spreadsheet
-from compose.export.plan import Match, Plan, column_roles, plain_classes, probabilities, summary
-from compose.export.tracing.steps import Step, node, ordered, total
+from compose.export.errors_only import failing_on_words, with_errors
+from compose.export.plan import (
+    TEXT_ROLES,
+    Code,
+    Match,
+    Plan,
+    caution_text,
+    column_roles,
+    given_scores,
+    plain_classes,
+    probabilities,
+    shown_classes,
+    summary,
+)
+from compose.export.tracing.steps import FALSE, Step, substituted
 from compose.export.writer import OPERATORS, Language, Text, Writer
 from compose.model import Model
 from compose.primitives.errors import ComposeError
-from compose.primitives.schema import match_name, read_categories, read_days, read_numbers
+from compose.primitives.schema import match_name
+from compose.primitives.values import read_days, read_durations, read_numbers
+from compose.report.findings import score_name
 
 MAX_NESTING, MAX_COLUMNS, MAX_LITERAL = 64, 16_384, 255  # Excel's own limits
 MAX_CHARACTERS = 6000  # Excel takes 8,192, but only 16,384 bytes once parsed, at up to 2.7 a character
@@ -29,11 +43,13 @@ _LEAF_NESTING = 12
 _NAMES = {"absolute": "ABS", "log": "LN", "arctan": "ATAN", "floor": "INT", "minimum": "MIN"}
 _NAMES |= {"maximum": "MAX", "logical_and": "AND", "logical_or": "OR", "logical_not": "NOT", "where": "IF"}
 _NAMES |= {x: x.upper() for x in ("sqrt", "exp", "log10", "sin", "cos", "tanh", "power", "sign")}
-_NAMES |= {"iferror": "IFERROR", "iserror": "ISERROR"}
+_NAMES |= {"iferror": "IFERROR", "flag_or": "IFERROR", "iserror": "ISERROR"}
 _TEMPLATES = {
     **{operation: template.replace(" ", "").replace("==", "=") for operation, template in OPERATORS.items()},
     **{operation: f"{name}({{all}})" for operation, name in _NAMES.items()},
     "fmod": "(SIGN({0})*MOD(ABS({0}),ABS({1})))",
+    "join": "{0}&{1}",
+    "drop_two": "MID({0},3,32767)",
 }
 
 
@@ -78,26 +94,31 @@ class _Layout:
         self.model, self.plan = model, Plan(model)
         self.inputs = model.columns_used
         self.places = {column: place for place, column in enumerate(self.inputs)}
-        log_odds = for_spreadsheet(self.plan.log_odds)
-        # IFERROR would take a mistyped number for an undefined term. This sum lets its error through.
-        if cells := [current for current in ordered(log_odds) if current.operation == "cell"]:
-            log_odds = [value + 0 * total(cells) for value in log_odds]
-        self.log_odds = log_odds
+        self.log_odds = failing_on_words(with_errors(self.plan.log_odds))
+        self.shown = shown_classes(model)
 
     def leaf(self, leaf: Step) -> str:
         value = leaf.detail
         if leaf.operation == "level":
             return self.matches(value)
+        if leaf.operation == "code":
+            return self.holds(value)
         if leaf.operation == "log_odds":
-            return _reference(len(self.inputs) + len(self.log_odds) + 1 + value)
+            return _reference(len(self.inputs) + len(self.shown) + 1 + value)
         if leaf.operation == "constant":
             return _constant(value)
         column = self.plan.numbers[value if leaf.operation == "blank" else value[0]]
         cell = _reference(self.places[column])
         if leaf.operation == "blank":
             return f'(TRIM({cell})="")'
-        number = f"{cell}-{_EPOCH}" if column in self.plan.dates else f"{cell}+0"
+        number = f"{cell}-{_EPOCH}" if self.plan.roles[column] == "date" else f"{cell}+0"
         return f'IF(TRIM({cell})="",{_constant(value[1])},{number})'
+
+    def holds(self, code: Code) -> str:
+        cell = _reference(self.places[self.plan.texts[code.column]])
+        filled = f'TRIM({cell})<>""' if code.any_spelling else f"ISNUMBER({cell})"
+        equal = ",".join(f"{cell}+0={_constant(amount)}" for amount in code.amounts)
+        return f"IFERROR(AND({filled},OR({equal})),FALSE())"
 
     def matches(self, match: Match) -> str:
         column = self.plan.texts[match.column]
@@ -114,14 +135,14 @@ class _Layout:
 
     def sheet(self, repeatable: float) -> Sheet:
         """Lay the steps out. One that would repeat more than `repeatable` characters gets a column."""
-        model, count = self.model, len(self.log_odds)
-        given = [node("log_odds", detail=index) for index in range(count)]
-        chances = for_spreadsheet(probabilities(given))
-        if count == 1:  # the probability stands alone, in one formula
-            chances, results = [_substituted(chances[0], given[0], self.log_odds[0])], []
-        else:
-            results = self.log_odds
-        first_step = len(self.inputs) + count + 1 + len(results)
+        model, given = self.model, given_scores(self.model)
+        chances, results = with_errors(probabilities(model, given)[-len(self.shown) :]), self.log_odds
+        if len(chances) == 1:  # the probability stands alone, in one formula
+            chances, results = substituted(chances, {given[0]: self.log_odds[0]}), []
+        marks = self.plan.cautions()
+        blank, *conditions = with_errors([self.plan.blank(), *marks.values()])
+        cautions = [caution_text(marks, conditions)] if marks else []
+        first_step = len(self.inputs) + len(chances) + 1 + len(results) + len(cautions)
         steps: list[str] = []
 
         def store(current: Step, text: Text, uses: int) -> str | None:
@@ -135,12 +156,23 @@ class _Layout:
                 return _reference(first_step + len(steps) - 1)
             return None
 
-        writer = Writer(Language(_TEMPLATES, self.leaf), [*chances, *results], store)
-        names = [f"{model.target} = {outcome}" for outcome in model.outcomes]
+        writer = Writer(Language(_TEMPLATES, self.leaf), [*chances, *results, *cautions, blank], store)
+        scores = [f"{model.target} = {outcome}" for outcome in model.outcomes]
+        scores = [model.target] if model.link == "ordinal" else scores
         formulas = [
-            *((f"probability of {name}", writer[x]) for name, x in zip(names, chances, strict=True)),
-            ("prediction", self.prediction()),
-            *((f"log-odds of {name}", writer[x]) for name, x in zip(names, results, strict=False)),
+            *(
+                (f"probability of {model.target} = {name}", writer[x])
+                for name, x in zip(self.shown, chances, strict=True)
+            ),
+            (
+                "prediction",
+                self.prediction() if blank is FALSE else f'IF({writer[blank]},"",{self.prediction()})',
+            ),
+            *(
+                (f"{score_name(model)} of {name}", writer[x])
+                for name, x in zip(scores, results, strict=False)
+            ),
+            *(("caution", writer[x]) for x in cautions),
             *((f"step {index}", text) for index, text in enumerate(steps, start=1)),
         ]
         if any(len(text) >= MAX_CHARACTERS for _, text in formulas):
@@ -153,14 +185,6 @@ class _Layout:
         if len(labels) == 2:
             return f"IF({first}>{_constant(float(self.model.cutoff))},{labels[1]},{labels[0]})"
         return f"CHOOSE(MATCH(MAX({first}:{last}),{first}:{last},0),{','.join(labels)})"
-
-
-def _substituted(output: Step, old: Step, new: Step) -> Step:
-    copies = {old: new}
-    for current in ordered([output], known=copies):
-        arguments = (copies[argument] for argument in current.arguments)
-        copies[current] = node(current.operation, *arguments, detail=current.detail, flag=current.flag)
-    return copies[output]
 
 
 def lay_out(model: Model) -> Sheet:
@@ -195,14 +219,18 @@ def workbook(model: Model, frame: pd.DataFrame | None = None) -> bytes:
     book = Workbook(write_only=True)
     table, about = book.create_sheet("Model"), book.create_sheet("Formula")
     table.freeze_panes = "A2"
-    for place in range(len(sheet.inputs), len(sheet.inputs) + len(model.programs) + 1):
+    for place in range(len(sheet.inputs), len(sheet.inputs) + len(shown_classes(model)) + 1):
         table.column_dimensions[get_column_letter(place + 1)].width = 28
+    roles = column_roles(model)
+    for place, name in enumerate(sheet.inputs):
+        if roles[name] in TEXT_ROLES:  # so that a code such as 01067 stays as it is typed
+            table.column_dimensions[get_column_letter(place + 1)].number_format = "@"
 
     def literal(value: Any) -> Any:
         if not isinstance(value, str):
             return value
         cell = WriteOnlyCell(table, ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", value))
-        cell.data_type, cell.quotePrefix = "s", True
+        cell.data_type, cell.quotePrefix, cell.number_format = "s", True, "@"
         return cell
 
     table.append([literal(x) for x in (*sheet.inputs, *(heading for heading, _ in sheet.formulas))])
@@ -220,10 +248,13 @@ def _cells(model: Model, frame: pd.DataFrame) -> list[list[Any]]:
     roles, columns = column_roles(model), {}
     for name in model.columns_used:
         column = frame[match_name(name, frame.columns)]
-        if roles[name] == "category":
-            columns[name] = pd.Series(read_categories(column, ())).replace("", None)
+        if roles[name] in TEXT_ROLES:
+            field = next(f for f in model.schema.fields if f.columns == (name,) and f.role in TEXT_ROLES)
+            columns[name] = pd.Series(field.categories(column.to_frame(name))).replace("", None)
             continue
-        values = pd.Series((read_days if roles[name] == "date" else read_numbers)(column))
+        values = pd.Series(
+            {"date": read_days, "duration": read_durations}.get(roles[name], read_numbers)(column)
+        )
         values = values.where(values.abs() < math.inf)
         columns[name] = pd.to_datetime(values, unit="D") if roles[name] == "date" else values
     table = pd.DataFrame(columns, range(len(frame))).astype(object)

@@ -6,6 +6,7 @@ from compose.export.plan import AVERAGE_RULE, visible
 from compose.export.tracing.steps import Step, node
 from compose.export.tracing.trace import trace
 from compose.model import Model
+from compose.model.model import SHRUNK_RULE
 from compose.primitives.expression import Apply, Const, Expression, Input, fold, nodes
 from compose.primitives.formula import format_constant
 from compose.primitives.kinds import Setting
@@ -85,13 +86,23 @@ def write(model: Model) -> str:
     lines = []
     for outcome, program in zip(model.outcomes, model.programs, strict=True):
         event = _escaped(f"{model.target} = {outcome}")
-        lines.append(rf"&\operatorname{{logit}} P(\text{{{event}}}) = {_constant(program.intercept)[0]}")
+        left = {
+            "logit": rf"\operatorname{{logit}} P(\text{{{event}}})",
+            "softmax": rf"s(\text{{{event}}})",
+            "ordinal": "s",
+        }[model.link]
+        lines.append(f"&{left} = {_constant(program.intercept)[0]}")
         for term in program.terms:
             factor = _bracketed(fold(term.expression, _set), _PRODUCT)
             piece = rf" {'-' if term.weight < 0 else '+'} {_constant(abs(term.weight))[0]} \cdot {factor}"
             if len(lines[-1]) + len(piece) > _LINE:
                 lines.append(r"&\qquad")
             lines[-1] += piece
+    if model.link == "softmax":
+        lines.append(r"&P(c) = \frac{\exp s(c)}{\sum_k \exp s(k)}")
+    for label, cut in zip(model.classes.tolist(), model.programs[0].cuts, strict=False):
+        event = rf"\text{{{_escaped(model.target)}}} > \text{{{_escaped(label)}}}"
+        lines.append(rf"&\operatorname{{logit}} P({event}) = s" + f" - {_constant(cut)[0]}" * bool(cut))
     parts = nodes(*(expression for program in model.programs for expression in program.expressions))
     own = {
         x.primitive.name: x.primitive.doc for x in parts if isinstance(x, Apply) and not x.primitive.general
@@ -105,4 +116,5 @@ def write(model: Model) -> str:
         text += ["\\begin{description}", *items, "\\end{description}"]
     if any(r"\left[" in line for line in lines):
         text.append("A condition in square brackets is 1 where it holds, and 0 elsewhere.")
+    text += [SHRUNK_RULE] * (SHRUNK_RULE in model.notes())
     return "\n".join([*text, *[AVERAGE_RULE] * bool(parts)]) + "\n"

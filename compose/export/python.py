@@ -1,30 +1,36 @@
-"""A Python module that needs only NumPy."""
+"""A Python module that needs only NumPy, unless it has to import a primitive that cannot be traced."""
 
 import math
 
-from compose.export.plan import Plan, plain_classes, summary
+from compose.export.imported import ImportingPlan
+from compose.export.plan import plain_classes, summary
 from compose.export.tracing.steps import MEANINGS, Step
-from compose.export.writer import OPERATORS, Assignment, Language, assignments, link
+from compose.export.writer import OPERATORS, Assignment, Language, assignments, link, straight
 from compose.model import Model
 
 _MODULE = '''\
-"""A classifier exported by Compose. It needs only NumPy.
+"""A classifier exported by Compose. It needs {needs}.
 
 Each function takes a table: a DataFrame, a dict of columns, a list of dicts, or one dict for one row.
 """
 
 {summary}
 
+import re
 from datetime import datetime, timezone
 
 import numpy as np
-
+{imports}
 CLASSES = {classes!a}
 CUTOFF = {cutoff!r}  # with two classes, the last is predicted above this probability
 NUMBER_COLUMNS = {numbers!a}
 DATE_COLUMNS = {dates!a}  # those of NUMBER_COLUMNS that hold dates
+DURATION_COLUMNS = {durations!a}  # and those that hold lengths of time
 TEXT_COLUMNS = {texts!a}
+CAUTIONS = {marks!a}
 _BLOCK = 4096  # rows at a time, so that memory stays small
+_NUMERAL = r"[+-]?(\\d+\\.?\\d*|\\.\\d+)([eE][+-]?\\d+)?"
+_DURATION = r"(?:(-?\\d+) days?,? ?\\+?)?(?:(\\d+):(\\d\\d)(?::([\\d.]+))? ?(?:([ap])\\.?m\\.?)?)?"
 
 
 def _log_odds(numbers, texts):
@@ -35,19 +41,30 @@ def _probabilities(log_odds):
 {link}
 
 
-def decision_function(table):
-    """The log-odds: (rows,) for the last of two classes, or else (rows, classes)."""
+def _gaps(numbers, texts):
+    """Whether the row has no input at all, and then whether each of CAUTIONS holds."""
+{gaps}
+
+
+def _for_each_row(function, count, table):
+    """(rows, count): the function's results."""
     columns, rows = _columns(table)
     numbers = [_numbers(name, _column(columns, name)) for name in NUMBER_COLUMNS]
     texts = [np.array([_text(cell) for cell in _column(columns, name)], object) for name in TEXT_COLUMNS]
-    result = np.empty((len(CLASSES) if len(CLASSES) > 2 else 1, rows))
+    result = np.empty((count, rows))
     with np.errstate(all="ignore"):
         for start in range(0, rows, _BLOCK):
             block = slice(start, start + _BLOCK)
-            found = _log_odds([x[block] for x in numbers], [x[block] for x in texts])
+            found = function([x[block] for x in numbers], [x[block] for x in texts])
             for line, values in zip(result, found):
                 line[block] = values
-    return result.T if len(CLASSES) > 2 else result[0]
+    return result.T
+
+
+def decision_function(table):
+    """The value of each formula above: (rows,) for one, or else (rows, classes)."""
+    values = _for_each_row(_log_odds, {programs}, table)
+    return values if values.shape[1] > 1 else values[:, 0]
 
 
 def predict_proba(table):
@@ -57,9 +74,17 @@ def predict_proba(table):
 
 
 def predict(table):
-    """The class of each row."""
+    """The class of each row, or None for a row that has no input at all."""
     chances = predict_proba(table)
-    return np.array(CLASSES)[chances.argmax(axis=1) if len(CLASSES) > 2 else 1 * (chances[:, 1] > CUTOFF)]
+    labels = np.array(CLASSES)[chances.argmax(axis=1) if len(CLASSES) > 2 else 1 * (chances[:, 1] > CUTOFF)]
+    blank = _for_each_row(_gaps, 1, table)[:, 0] == 1
+    return np.where(blank, None, labels) if blank.any() else labels
+
+
+def cautions(table):
+    """For each row: the inputs that are blank, although training never saw them so; or ""."""
+    flags = _for_each_row(_gaps, 1 + len(CAUTIONS), table)[:, 1:]
+    return ["; ".join(text for text, flag in zip(CAUTIONS, row) if flag) for row in flags]
 
 
 def _columns(table):
@@ -88,11 +113,15 @@ def _column(columns, name):
     return found[0]
 
 
+class _Numeral(str):
+    """The text of a cell that is a number, and so has no spelling of its own."""
+
+
 def _text(cell):
     if cell is None or type(cell).__name__ == "NAType" or cell != cell:
         return ""
-    if isinstance(cell, (float, np.floating)):
-        return repr(float(cell)).removesuffix(".0")
+    if isinstance(cell, (int, float, np.integer, np.floating)):
+        return _Numeral(str(cell).removesuffix(".0"))
     return " ".join(str(cell).split())
 
 
@@ -104,6 +133,23 @@ def _matches(texts, key, any_case):
     return np.array([(text.casefold() if any_case else text) == key for text in texts])
 
 
+def _is_code(texts, amounts, any_spelling):
+    def holds(text):
+        numeral = (any_spelling or isinstance(text, _Numeral)) and re.fullmatch(_NUMERAL, text)
+        return bool(numeral) and float(text) in amounts
+
+    return np.array([holds(text) for text in texts])
+
+
+def _duration(cell):
+    match = re.fullmatch(_DURATION, _text(cell).lower())
+    if not match:
+        return float(cell)
+    days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[:4])
+    hours = hours % 12 + 12 * (match[5] == "p") if match[5] else hours
+    return (86400 * days + 3600 * hours + 60 * minutes + seconds) / 86400
+
+
 def _days(cell):
     moment = datetime.fromisoformat(_text(cell))
     return (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp() / 86400
@@ -112,7 +158,9 @@ def _days(cell):
 def _numbers(name, cells):
     if cells.dtype.kind in "fiub":
         return cells.astype(float)
-    read = _days if name in DATE_COLUMNS else float
+    if cells.dtype.kind == "m":
+        return cells / np.timedelta64(1, "D")
+    read = _days if name in DATE_COLUMNS else _duration if name in DURATION_COLUMNS else float
     try:
         return np.array([read(cell) if _text(cell) else np.nan for cell in cells], float)
     except (TypeError, ValueError) as error:
@@ -124,11 +172,13 @@ def _leaf(leaf: Step) -> str:
     value = leaf.detail
     if leaf.operation == "level":
         return f"_matches(texts[{value.column}], {value.key!a}, {value.any_case})"
+    if leaf.operation == "code":
+        return f"_is_code(texts[{value.column}], {value.amounts}, {value.any_spelling})"
     if leaf.operation in ("column", "log_odds"):
         return f"{'numbers' if leaf.operation == 'column' else 'log_odds'}[{value}]"
     if leaf.operation == "weights":
         return f"({', '.join(map(_number, value))})"
-    return _number(value)
+    return value if leaf.operation == "literal" else _number(value)
 
 
 def _number(value: float) -> str:
@@ -143,6 +193,9 @@ _PYTHON = Language(
         **OPERATORS,
         "finite_or": "_finite_or({all})",
         "array": "np.array(np.broadcast_arrays({all}))",
+        "by_row": "np.ascontiguousarray({0}.T)",
+        "call": "_call({all})",
+        "item": "{0}[:, {1}]",
     },
     _leaf,
 )
@@ -154,14 +207,21 @@ def _body(lines: list[Assignment], results: list[str]) -> str:
 
 
 def write(model: Model) -> str:
-    plan = Plan(model)
+    plan = ImportingPlan(model)
+    cautions = plan.cautions()
     return _MODULE.format(
+        needs="NumPy, Compose and the primitives that it imports" if plan.sources else "only NumPy",
+        imports=plan.imports(),
+        programs=len(model.programs),
+        marks=list(cautions),
+        gaps=_body(*straight(_PYTHON, [plan.blank(), *cautions.values()], {})),
         summary="\n".join(f"# {line}" for line in summary(model)),
         classes=plain_classes(model),
         cutoff=float(model.cutoff),
         numbers=plan.numbers,
-        dates=plan.dates,
+        dates=[column for column in plan.numbers if plan.roles[column] == "date"],
+        durations=[column for column in plan.numbers if plan.roles[column] == "duration"],
         texts=plan.texts,
         log_odds=_body(*assignments(plan, _PYTHON)),
-        link=_body(*link(len(model.programs), _PYTHON)),
+        link=_body(*link(model, _PYTHON)),
     )

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from compose.export.plan import Plan, probabilities, visible
-from compose.export.tracing.steps import Step, node, ordered
+from compose.export.plan import Plan, given_scores, probabilities, visible
+from compose.export.tracing.steps import Step, ordered
+from compose.model import Model
 
 _COMPARISON, _SUM, _PRODUCT, _SIGN, _ATOM = range(5)
 _BINDING = {"add": _SUM, "subtract": _SUM, "multiply": _PRODUCT, "divide": _PRODUCT, "negative": _SIGN}
@@ -91,17 +92,15 @@ def assignments(plan: Plan, language: Language) -> tuple[list[Assignment], list[
             else {stem: value}
         )
         names = {cell: (label, "") for label, cell in cells.items()} | names
-    return _straight(language, plan.log_odds, names)
+    return straight(language, plan.log_odds, names)
 
 
-def link(count: int, language: Language) -> tuple[list[Assignment], list[str]]:
-    """Straight-line code from the programs' log-odds to each class's probability."""
-    given = [node("log_odds", detail=index) for index in range(count)]
-    chances = probabilities([-given[0]]) + probabilities(given) if count == 1 else probabilities(given)
-    return _straight(language, chances, {})
+def link(model: Model, language: Language) -> tuple[list[Assignment], list[str]]:
+    """Straight-line code from the programs' values to each class's probability."""
+    return straight(language, probabilities(model, given_scores(model)), {})
 
 
-def _straight(
+def straight(
     language: Language, outputs: list[Step], names: Mapping[Step, tuple[str, str]]
 ) -> tuple[list[Assignment], list[str]]:
     lines: list[Assignment] = []

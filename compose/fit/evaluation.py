@@ -10,8 +10,13 @@ import numpy as np
 import pandas as pd
 
 from compose.agents.base import make_agent
-from compose.fit import metrics, search
-from compose.model import Model
+from compose.fit import metrics
+from compose.fit.assessment import assess
+from compose.fit.clock import Clock
+from compose.fit.learn import learn
+from compose.fit.search import LeftOutWarning
+from compose.fit.settings import Settings
+from compose.model import Frontier, Model
 from compose.primitives.columns import Column
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array
@@ -29,7 +34,7 @@ class Folds:
     groups: Array | None = None
 
     @classmethod
-    def stratified(cls, truth: Array, count: int, seed: int) -> "Folds":
+    def stratified(cls, truth: Array, count: int, seed: int | None) -> "Folds":
         from sklearn.model_selection import StratifiedKFold
 
         count = max(2, min(count, np.sort(np.bincount(truth))[-2]))
@@ -38,7 +43,7 @@ class Folds:
         return cls(splits, "stratified")._usable(truth)
 
     @classmethod
-    def by_group(cls, truth: Array, count: int, seed: int, column: pd.Series) -> "Folds":
+    def by_group(cls, truth: Array, count: int, seed: int | None, column: pd.Series) -> "Folds":
         """Whole groups are held out: the largest first, each to the fold that most lacks its classes."""
         groups, names = pd.factorize(_complete(column), sort=True)
         tallies = np.zeros((len(names), truth.max() + 1))
@@ -59,6 +64,21 @@ class Folds:
         period = (earlier * (count + 1) // len(truth)).astype(int)
         splits = [(np.flatnonzero(period < k), np.flatnonzero(period == k)) for k in np.unique(period)[1:]]
         return cls(splits, f"later rows predicted from earlier ones, by {column.name}")._usable(truth)
+
+    @classmethod
+    def by_original(cls, truth: Array, count: int, seed: int | None, originals: Array) -> "Folds":
+        """Stratified over the distinct rows; each copy goes where its original does."""
+        firsts, groups = np.unique(originals, return_inverse=True)
+        splits = [
+            (np.flatnonzero(np.isin(groups, train)), np.flatnonzero(np.isin(groups, test)))
+            for train, test in cls.stratified(truth[firsts], count, seed).splits
+        ]
+        return cls(splits, "stratified, with the copies of a row in one fold", groups)
+
+    def without_copies(self, truth: Array, originals: Array) -> "Folds":
+        """Groups and periods may share copies of a row. No fold trains on a copy of one that it holds out."""
+        splits = [(train[~np.isin(originals[train], originals[test])], test) for train, test in self.splits]
+        return replace(self, splits=splits)._usable(truth)
 
     def _usable(self, truth: Array) -> "Folds":
         splits = [(train, test) for train, test in self.splits if len(np.unique(truth[train])) > 1]
@@ -86,37 +106,59 @@ class HeldOut:
     truth: Array
     compose: Array  # (rows, classes)
     logistic: Array
-    sizes: list[int]
+    by_size: Array  # (frontier points, rows, classes): from each fold's longest formula within that size
+    sizes: list[int]  # of each fold's own formula
 
-    def summary(self, cutoff: float) -> dict[str, Any]:
-        tests = [test for _, test in self.folds.splits]
-        fold = np.repeat(np.arange(len(tests)), list(map(len, tests)))
-        groups = (
-            None if self.folds.groups is None else pd.factorize(self.folds.groups[np.concatenate(tests)])[0]
-        )
+    @property
+    def rows(self) -> Array:
+        """Each prediction's position in the table."""
+        return np.concatenate([test for _, test in self.folds.splits])
+
+    @property
+    def fold(self) -> Array:
+        return np.repeat(np.arange(len(self.sizes)), [len(test) for _, test in self.folds.splits])
+
+    def summary(self, cutoff: float, subgroups: pd.DataFrame) -> dict[str, Any]:
+        fold, rows = self.fold, self.rows
+        groups = None if self.folds.groups is None else pd.factorize(self.folds.groups[rows])[0]
         ours, theirs = (metrics.auc(self.truth, p, fold) for p in (self.compose, self.logistic))
         lead = ours - theirs if ours and theirs else None
         return {
-            "folds": len(tests),
+            "folds": len(self.sizes),
             "scheme": self.folds.description,
-            "rows": len(self.truth),
+            "rows": len(rows),
             "sizes": self.sizes,
-            "compose": metrics.scores(self.truth, self.compose, cutoff, fold, groups),
+            "compose": assess(self.truth, self.compose, cutoff, subgroups.iloc[rows], fold, groups),
             "logistic": metrics.scores(self.truth, self.logistic, cutoff, fold, groups),
             "auc_lead": lead and lead.value,
             "auc_lead_interval": lead and list(lead.interval(groups)),
         }
+
+    def scored(self, frontier: Frontier) -> Frontier:
+        """The frontier with the held-out scores of each size."""
+        points = []
+        for point, probability in zip(frontier, self.by_size, strict=True):
+            area, loss = (
+                metrics.auc(self.truth, probability, self.fold),
+                metrics.log_loss(self.truth, probability),
+            )
+            points.append(replace(point, held_out_loss=loss, held_out_auc=area.value if area else None))
+        return Frontier(tuple(points))
 
 
 def cross_validate(
     frame: pd.DataFrame,
     truth: Array,
     model: Model,
-    settings: search.Settings,
+    settings: Settings,
     folds: Folds,
-    progress: Callable[[float], None] = lambda fraction: None,
+    clock: Clock,
+    progress: Callable[[float], None],
 ) -> HeldOut:
-    """Search again on each fold's training rows. `model` lends only its columns and their roles."""
+    """Learn again on each fold's training rows. `model` lends only its columns, their roles and its sizes.
+
+    An interrupted `clock` raises KeyboardInterrupt, as Ctrl-C does.
+    """
     from joblib import Parallel, delayed, wrap_non_picklable_objects
 
     frame, workers = frame[model.schema.columns], settings.n_jobs
@@ -128,40 +170,60 @@ def cross_validate(
         columns=_fixed_roles(model.schema) | dict(settings.columns or {}),
         n_jobs=1,
     )
-    fold = wrap_non_picklable_objects(partial(_search_fold, settings), keep_wrapper=False)
+    job = partial(_learn_fold, settings, clock, _frontier_sizes(model), model.link == "ordinal")
+    fold = wrap_non_picklable_objects(job, keep_wrapper=False)
     tasks = (delayed(fold)(frame, truth, train, test) for train, test in folds.splits)
-    ours, sizes = [], []
-    for probability, size in Parallel(workers, return_as="generator", max_nbytes=None)(tasks):
-        ours.append(probability)
+    predictions, sizes = [], []
+    for probabilities, size in Parallel(workers, return_as="generator", max_nbytes=None)(tasks):
+        predictions.append(probabilities)
         sizes.append(size)
         progress(len(sizes) / len(folds.splits))
-    design = _design(frame, model.schema)
+        if clock.interrupted:
+            raise KeyboardInterrupt
+    ours, design = np.concatenate(predictions, axis=1), _design(frame, model.schema)
     theirs = [_logistic(design, truth, train, test) for train, test in folds.splits]
     held = np.concatenate([test for _, test in folds.splits])
-    return HeldOut(folds, truth[held], np.vstack(ours), np.vstack(theirs), sizes)
+    return HeldOut(folds, truth[held], ours[0], np.vstack(theirs), ours[1:], sizes)
 
 
-def _search_fold(
-    settings: search.Settings, frame: pd.DataFrame, truth: Array, train: Array, test: Array
+def _frontier_sizes(model: Model) -> list[int]:
+    """For each point of the frontier, the size at which `select` adopts it."""
+    return [max(point.size for point in points) for points in zip(*model.frontiers, strict=True)]
+
+
+def _learn_fold(
+    settings: Settings,
+    clock: Clock,
+    sizes: list[int],
+    ordered: bool,
+    frame: pd.DataFrame,
+    truth: Array,
+    train: Array,
+    test: Array,
 ) -> tuple[Array, int]:
-    """The held-out rows' probabilities, and the size of the formula that gave them."""
-    model, report = search.fit(frame.iloc[train], truth[train], settings)
-    if stopped_by_hand(report, settings):
+    """The held-out probabilities of the fold's own formula and then of each size; and that formula's size."""
+    settings = replace(settings, order=np.unique(truth[train]).tolist() if ordered else None)
+    with warnings.catch_warnings(action="ignore", category=LeftOutWarning):
+        model, _ = learn(frame.iloc[train], truth[train], settings, clock=clock)
+    if clock.interrupted:
         raise KeyboardInterrupt
-    probability = np.zeros((len(test), truth.max() + 1))
-    probability[:, model.classes] = model.predict_proba(frame.iloc[test])
-    return probability, sum(program.size for program in model.programs)
-
-
-def stopped_by_hand(report: search.SearchReport, settings: search.Settings) -> bool:
-    """Whether Ctrl-C, and not the time limit, cut the search short."""
-    return report.interrupted and report.seconds < 0.9 * (settings.time_limit or np.inf)
+    smallest, rows = _frontier_sizes(model)[0], frame.iloc[test]
+    probabilities = np.zeros((1 + len(sizes), len(test), truth.max() + 1))
+    choices = (model, *(model.select(max(size, smallest)) for size in sizes))
+    for probability, choice in zip(probabilities, choices, strict=True):
+        probability[:, model.classes] = choice.predict_proba(rows)
+    return probabilities, sum(program.size for program in model.programs)
 
 
 def _fixed_roles(schema: Schema) -> dict[str, Column]:
     """Facts that make a fold, which sees fewer rows, read each column as the whole table did."""
-    singles = (field for field in schema.fields if field.role not in ("vector", "gap"))
-    return {field.columns[0]: Column(category=field.role == "category") for field in singles}
+    return {
+        field.columns[0]: Column(
+            category=field.role == "category", order=field.levels if field.role == "ordered" else None
+        )
+        for field in schema.fields
+        if field.role not in ("vector", "gap")
+    }
 
 
 def _design(frame: pd.DataFrame, schema: Schema) -> tuple[Array, Array]:

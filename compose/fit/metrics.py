@@ -1,7 +1,7 @@
 """Scores with intervals, cut-offs and confusion tables. `truth` is each row's position among the classes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array
+from compose.primitives.links import both_sides
 
 CONFIDENCE = 0.95
 _SMALLEST_PROBABILITY = 1e-15
+_NEWTON_STEPS = 100  # five are usual; classes that barely overlap take a few dozen
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.influence - other.influence)
+
+    @classmethod
+    def of_mean(cls, values: Array) -> "Estimate":
+        """The mean of values that lie between 0 and 1."""
+        return cls(float(values.mean()), (values - values.mean()) / len(values), len(values))
 
     def interval(self, groups: Array | None = None) -> tuple[float, float]:
         """A 95% interval. Rows of one group count as one draw."""
@@ -88,21 +95,69 @@ def decide(probability: Array, cutoff: float) -> Array:
     )
 
 
+def log_loss(truth: Array, probability: Array) -> float:
+    return float(-np.log(np.maximum(probability[np.arange(len(truth)), truth], _SMALLEST_PROBABILITY)).mean())
+
+
+def brier(truth: Array, probability: Array) -> Estimate:
+    """Half the squared error summed over the classes: with two, the usual score; always from 0 to 1."""
+    errors = ((probability - np.eye(probability.shape[1])[truth]) ** 2).sum(axis=1) / 2
+    return replace(Estimate.of_mean(errors), fewest=0)
+
+
+def recalibration(truth: Array, probability: Array) -> tuple[Estimate | None, Estimate | None]:
+    """The calibration intercept and slope of two classes, ideally 0 and 1 (Cox, 1958).
+
+    The intercept is the shift in log-odds that fits the labels best. The slope is that of a logistic
+    regression on the log-odds, which has no finite value if they separate the classes.
+    """
+    if probability.shape[1] > 2 or truth.min() == truth.max():
+        return None, None
+    logs = np.log(np.maximum(probability, _SMALLEST_PROBABILITY))
+    log_odds, ones = logs[:, 1] - logs[:, 0], np.ones(len(truth))
+    hits, others = log_odds[truth == 1], log_odds[truth == 0]
+    overlap = hits.min() < others.max() and others.min() < hits.max()
+    slope = _last_coefficient(np.array([ones, log_odds]), truth, 0.0) if overlap else None
+    return _last_coefficient(ones[None], truth, log_odds), slope
+
+
+def _last_coefficient(design: Array, truth: Array, offset: Array | float) -> Estimate:
+    """Of an unpenalised logistic regression. The search's own solver would make `score` load numba."""
+
+    def loss(coefficients: Array) -> float:
+        return float(np.logaddexp(0, (1 - 2 * truth) * (offset + coefficients @ design)).sum())
+
+    coefficients = np.zeros(len(design))
+    for _ in range(_NEWTON_STEPS):
+        no, yes = both_sides(offset + coefficients @ design)
+        influence = np.linalg.pinv((design * (no * yes)) @ design.T) @ (design * (truth - yes))
+        step, before = influence.sum(axis=1), loss(coefficients)
+        while loss(coefficients + step) > before:
+            step /= 2
+        coefficients += step
+        if np.abs(step).max() < 1e-7:
+            break
+    return Estimate(float(coefficients[-1]), influence[-1])
+
+
 def scores(
     truth: Array, probability: Array, cutoff: float, folds: Array | None = None, groups: Array | None = None
 ) -> dict[str, Any]:
-    """AUC and accuracy with their intervals, and the log loss."""
-    area = auc(truth, probability, folds)
-    right = (decide(probability, cutoff) == truth).astype(float)
-    accuracy = Estimate(float(right.mean()), (right - right.mean()) / len(right), len(right))
-    own = np.maximum(probability[np.arange(len(truth)), truth], _SMALLEST_PROBABILITY)
-    return {
-        "auc": area and area.value,
-        "auc_interval": area and list(area.interval(groups)),
-        "accuracy": accuracy.value,
-        "accuracy_interval": list(accuracy.interval(groups)),
-        "log_loss": float(-np.log(own).mean()),
+    """Each score with its interval, or None where these rows cannot give it; and the log loss."""
+    intercept, slope = recalibration(truth, probability)
+    estimates = {
+        "auc": auc(truth, probability, folds),
+        "accuracy": Estimate.of_mean(1.0 * (decide(probability, cutoff) == truth)),
+        "brier": brier(truth, probability),
+        "calibration_intercept": intercept,
+        "calibration_slope": slope,
     }
+    result: dict[str, Any] = {}
+    for name, estimate in estimates.items():
+        result[name] = estimate and estimate.value
+        result[f"{name}_interval"] = estimate and list(estimate.interval(groups))
+    result["brier_interval"] = np.clip(result["brier_interval"], 0, 1).tolist()
+    return result | {"log_loss": log_loss(truth, probability)}
 
 
 def confusion(truth: Array, probability: Array, cutoff: float) -> dict[str, Any]:
@@ -140,6 +195,11 @@ class CutoffRule:
             raise ComposeError(f"--cutoff is a probability between 0 and 1, not {self.cutoff:g}.")
         if self.sensitivity is not None and not 0 < self.sensitivity <= 1:
             raise ComposeError(f"--sensitivity is a share such as 0.95, not {self.sensitivity:g}.")
+
+    @property
+    def protects_a_class(self) -> bool:
+        """Whether the rule speaks of misses, and so needs to know which class is the event."""
+        return self.sensitivity is not None or self.miss_cost is not None
 
     def choose(self, truth: Array, probability: Array) -> float:
         if self.miss_cost and self.false_alarm_cost:

@@ -116,14 +116,21 @@ class Model:
             rows &= _gaps(frame, [column])
         return rows
 
-    def marks(self, table: Any) -> list[str]:
-        """For each row: why its prediction needs care, or ""."""
-        frame, complete = as_frame(table), set(self.complete)
-        inputs, cautions = self.inputs(frame), self.used.cautions(frame)
+    def blank_marks(self) -> dict[str, list[str]]:
+        """The mark for each input that training never saw blank, with the columns in which a gap earns it."""
+        marks, complete = {}, set(self.complete)
         for entry in self.used.fields:
             if columns := [column for column in entry.columns if column in complete]:
-                text = f"{entry.name} has a gap" if entry.role == "vector" else f"{columns[0]} is blank"
-                cautions.append((text, _gaps(frame, columns)))
+                marks[f"{entry.name} has a gap" if entry.role == "vector" else f"{columns[0]} is blank"] = (
+                    columns
+                )
+        return marks
+
+    def marks(self, table: Any) -> list[str]:
+        """For each row: why its prediction needs care, or ""."""
+        frame = as_frame(table)
+        inputs, cautions = self.inputs(frame), self.used.cautions(frame)
+        cautions += [(text, _gaps(frame, columns)) for text, columns in self.blank_marks().items()]
         for program in self.programs:
             undefined = zip(program.expressions, program.undefined(inputs).T, strict=True)
             cautions += [(f"{to_text(expression)} is undefined", rows) for expression, rows in undefined]

@@ -1,14 +1,14 @@
 """A model explained in HTML: one self-contained page, or parts of it for a notebook."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from compose.model import UNDEFINED_RULE, Model
+from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.primitives.formula import format_constant
-from compose.report import findings, panels, plots
+from compose.report import findings, grids, panels, plots
 from compose.report.diagram import pipeline_picture
 from compose.report.findings import Evidence, brief, outcome_text
 from compose.report.page import Page, render
@@ -25,30 +25,37 @@ class Fragment(str):
         return str(self)
 
 
-def page(model: Model, frame: Any = None, labels: Any = None, rows: Sequence[Any] | None = None) -> Page:
+def page(
+    model: Model,
+    frame: Any = None,
+    labels: Any = None,
+    rows: Sequence[Any] | None = None,
+    subgroups: Any = None,
+) -> Page:
     """The whole page. A table adds the steps and the traced rows, and its labels the scores.
 
     `rows` are the index labels of the rows to trace. By default the page holds every row of a short table.
     """
-    if frame is None and (labels is not None or rows):
-        raise ComposeError("Labels and rows need the table that they belong to.")
-    evidence = None if frame is None else Evidence(model, frame, labels)
+    if frame is None and (labels is not None or rows or subgroups is not None):
+        raise ComposeError("Labels, rows and subgroups need the table that they belong to.")
+    evidence = None if frame is None else Evidence(model, frame, labels, subgroups)
     context = _context(model, evidence)
+    found, traces = context["found"], []
     if evidence:
         cells = sum(program.size for program in model.programs)
         room = int(np.clip(_MOST_CELLS // cells, 8, MOST_ROWS))
-        places = evidence.notable(room) if rows is None else evidence.places(rows)
-        traces = evidence.traces(places)
-        context |= {
-            "scores": evidence.scores(),
-            "rows": [_row_view(model, trace) for trace in traces],
-            "steps": list(traces[0]["steps"]) if traces else [],
-        }
-        for section in context["sections"] if len(evidence.labelled) else ():
-            position, known = section["position"], evidence.labelled
-            happened = evidence.truth[known] == position
-            section["calibration"] = plots.calibration_plot(evidence.probability[known, position], happened)
-    return render("report/explain.html", title=f"A formula for {model.target}", **context)
+        traces = evidence.traces(evidence.notable(room) if rows is None else evidence.places(rows))
+    return render(
+        "report/explain.html",
+        title=f"A formula for {model.target}",
+        rows=[_row_view(model, trace) for trace in traces],
+        steps=list(traces[0]["steps"]) if traces else [],
+        effects=plots.effects_plot(found["effects"], found["classes"]) if found["effects"] else None,
+        most_effects=plots.MOST_EFFECTS,
+        on_table=found["scores"] and _assessment_view(model, {"Compose": found["scores"]}),
+        validated=_validation_view(model),
+        **context,
+    )
 
 
 def notebook_html(model: Model) -> Fragment:
@@ -63,42 +70,75 @@ def steps_html(model: Model, frame: Any, labels: Any = None) -> Fragment:
 
 
 def _context(model: Model, evidence: Evidence | None) -> dict[str, Any]:
+    found = findings.describe_model(model, evidence)
     return {
         "model": model,
+        "found": found,
         "sections": [_section(model, index, evidence) for index in range(len(model.programs))],
+        "frontiers": [
+            (title, grids.frontier(points), plots.frontier_plot(points) if len(points) > 1 else "")
+            for title, points in grids.frontiers(found)
+        ],
         "functions": findings.functions_used(model),
         "held_out": findings.held_out_auc(model),
         "table_rows": len(evidence.frame) if evidence else 0,
         "labelled": bool(evidence and len(evidence.labelled)),
-        "scores": None,
-        "rows": [],
-        "undefined_rule": UNDEFINED_RULE,
         "sample_rows": findings.SAMPLE_ROWS,
         "panel_size": (panels.WIDTH, panels.HEIGHT),
-        "verdicts": findings.verdicts,
+        "score_name": findings.score_name(model),
+        "grids": grids,
         "exact": format_constant,
     }
 
 
 def _section(model: Model, index: int, evidence: Evidence | None) -> dict[str, Any]:
-    program, frontier = model.programs[index], model.frontiers[index]
-    position = len(model.classes) - len(model.programs) + index
+    program, classes = model.programs[index], model.classes.tolist()
+    position = len(classes) // 2 if model.link == "ordinal" else len(classes) - len(model.programs) + index
+    sides = [f"{model.target} = {classes[position]}", "the other classes"]
+    if model.link == "ordinal":
+        sides = [f"{sides[0]} or higher", "the lower classes"]
+    elif len(classes) == 2:
+        sides[1] = f"{model.target} = {classes[0]}"
     most = _MOST_PANELS // len(model.programs)
     return {
         "outcome": model.outcomes[index],
-        "position": position,
+        "sides": sides,
         "program": program,
-        "frontier": frontier,
-        "terms": findings.term_findings(model, program, evidence),
         "pipeline": pipeline_picture(model, index),
-        "frontier_plot": plots.frontier_plot(frontier, program) if len(frontier) > 1 else "",
         "panels": panels.term_panels(program, *evidence.contrast(position), most) if evidence else [],
     }
 
 
+def _assessment_view(model: Model, learners: Mapping[str, Any]) -> dict[str, Any]:
+    ours, classes = learners["Compose"], model.classes.tolist()
+    return {
+        "scores": grids.scores(learners),
+        "confusion": grids.confusion(classes, ours["confusion"]["counts"]),
+        "rates": grids.rates(ours["confusion"]),
+        "subgroups": grids.subgroups(ours["subgroups"]),
+        "calibration": plots.calibration_plot(ours["calibration_curves"], classes),
+        "decision": ours["decision_curve"] and plots.decision_plot(ours["decision_curve"]),
+    }
+
+
+def _validation_view(model: Model) -> dict[str, Any] | None:
+    """Of the scores that `compose fit` stored. They are free JSON, and an older file holds fewer."""
+    try:
+        stored = model.facts["cross_validation"]
+        view = _assessment_view(
+            model, {"Compose": stored["compose"], "Logistic regression": stored["logistic"]}
+        )
+        return view | {
+            "method": f"{stored['rows']:,} held-out rows of {stored['folds']} folds ({stored['scheme']})"
+        }
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return None
+
+
 def _row_view(model: Model, trace: dict[str, Any]) -> dict[str, Any]:
     """A traced row as the texts that the page swaps in."""
-    top = max(trace["programs"], key=lambda result: result["probability"])
+    chances = (chance for result in trace["programs"] for chance in result["probabilities"])
+    top = max(chances, key=lambda chance: chance["probability"])
     programs = []
     for program, result in zip(model.programs, trace["programs"], strict=True):
         pushes = [share - term.average for share, term in zip(result["shares"], program.terms, strict=True)]
@@ -108,7 +148,7 @@ def _row_view(model: Model, trace: dict[str, Any]) -> dict[str, Any]:
                 "pushes": [f"{push:+.2f}" if abs(push) < 1e6 else f"{push:+.3g}" for push in pushes],
                 "bars": [round(50 * (push / max(1, *map(abs, pushes)))) for push in pushes],
                 "log_odds": brief(result["log_odds"]),
-                "probability": brief(result["probability"]),
+                "probabilities": list(map(findings.probability_text, result["probabilities"])),
             }
         )
     return {

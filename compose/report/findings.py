@@ -1,5 +1,6 @@
 """What there is to say about a model and a table, as plain data for the page, the terminal and JSON."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compose.fit import metrics
+from compose.fit.assessment import assess, subgroups_of
+from compose.fit.effects import effects
+from compose.fit.scorecard import scorecard
 from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply, Expression, Level, evaluate, input_names, nodes
@@ -21,13 +24,12 @@ from compose.tables.labels import class_positions
 
 SAMPLE_ROWS = 20_000
 UNLABELLED = -1
-_RECURRING = 0.5  # the share of resamples from which a term counts as recurring
 
 
 class Evidence:
     """A table and its labels, if any. Scores use every row; pictures use a sample of a long table."""
 
-    def __init__(self, model: Model, table: Any, labels: Any = None) -> None:
+    def __init__(self, model: Model, table: Any, labels: Any = None, subgroups: Any = None) -> None:
         self.model, self.frame = model, as_frame(table)
         if not len(self.frame):
             raise ComposeError("The table has no rows.")
@@ -42,6 +44,9 @@ class Evidence:
             known = given.notna().to_numpy()
             self.truth[known] = class_positions(given[known], model.classes.tolist())
         self.labelled = np.flatnonzero(self.truth != UNLABELLED)
+        self.subgroups = None if subgroups is None else subgroups_of(pd.DataFrame(subgroups))
+        if self.subgroups is not None and (len(self.subgroups) != len(self.frame) or labels is None):
+            raise ComposeError("Scores by subgroup need labels, and a subgroup for each row.")
 
     def _some(self, rows: Array, count: int) -> Array:
         return rows if len(rows) <= count else np.sort(np.random.default_rng(0).choice(rows, count, False))
@@ -55,23 +60,24 @@ class Evidence:
         return self._read(self._some(np.arange(len(self.frame)), SAMPLE_ROWS))
 
     def contrast(self, position: int) -> tuple[Inputs, Array]:
-        """The inputs of rows of one class and of the others, drawn apart so that a rare class shows."""
+        """The inputs of rows of one class and of the others, drawn apart so that a rare class shows.
+
+        Of ordered classes, all from that one up count as its own.
+        """
         if not len(self.labelled):
             return self.sample[0], np.zeros(len(self.sample[1]), bool)
-        own = self.truth[self.labelled] == position
+        on_its_side = np.greater_equal if self.model.link == "ordinal" else np.equal
+        own = on_its_side(self.truth[self.labelled], position)
         parts = [self._some(self.labelled[side], SAMPLE_ROWS // 4) for side in (own, ~own)]
         inputs, truth = self._read(np.concatenate(parts))
-        return inputs, truth == position
+        return inputs, on_its_side(truth, position)
 
     def scores(self) -> dict[str, Any] | None:
         if not len(self.labelled):
             return None
-        judged = self.truth[self.labelled], self.probability[self.labelled], self.model.cutoff
-        return {
-            "rows": len(self.labelled),
-            **metrics.scores(*judged),
-            "confusion": metrics.confusion(*judged),
-        }
+        rows = self.labelled
+        subgroups = None if self.subgroups is None else self.subgroups.iloc[rows]
+        return assess(self.truth[rows], self.probability[rows], self.model.cutoff, subgroups)
 
     def places(self, rows: Sequence[Any]) -> Array:
         """Where the rows with these index labels stand."""
@@ -104,13 +110,26 @@ class Evidence:
         filled = {field.name: ~np.isfinite(field.raw(named)) for field in model.used.fields if field.fill}
         shares = [program.shares(inputs) for program in model.programs]
         log_odds = [program.evaluate(inputs) for program in model.programs]
-        probability = self.probability[places]
-        predicted = metrics.decide(probability, model.cutoff)
+        probability, predicted = self.probability[places], model.predict(frame).tolist()
+        limits = np.stack(model.predict_interval(frame), axis=-1) if model.has_intervals else None
+
+        def chances(row: int, outcome: Any) -> list[dict[str, Any]]:
+            """Of the classes that one program speaks for."""
+            return [
+                {
+                    "class": name,
+                    "probability": float(probability[row, position]),
+                    "interval": None if limits is None else limits[row, position].tolist(),
+                }
+                for position, name in enumerate(classes)
+                if name == outcome or model.link == "ordinal"
+            ]
+
         return [
             {
                 "row": frame.index[row],
                 "label": None if self.truth[place] == UNLABELLED else classes[self.truth[place]],
-                "prediction": classes[predicted[row]],
+                "prediction": predicted[row],
                 "caution": marks[row],
                 "filled": [name for name, gaps in filled.items() if gaps[row].any()],
                 "steps": {text: values[row].tolist() for text, values in steps.items()},
@@ -120,6 +139,7 @@ class Evidence:
                         "shares": shares[index][row].tolist(),
                         "log_odds": float(log_odds[index][row]),
                         "probability": float(probability[row, index - len(shares)]),
+                        "probabilities": chances(row, outcome),
                     }
                     for index, outcome in enumerate(model.outcomes)
                 ],
@@ -138,13 +158,76 @@ def step_values(programs: Sequence[Program], inputs: Inputs) -> dict[Expression,
     return seen
 
 
-def term_findings(model: Model, program: Program, evidence: Evidence | None) -> list[dict[str, Any]]:
+def describe_labels(model: Model, truth: Array, unlabelled: list[int]) -> dict[str, Any]:
+    classes = model.classes.tolist()
+    return {
+        "target": model.target,
+        "classes": classes,
+        "link": model.link,
+        "class_counts": np.bincount(truth, minlength=len(classes)).tolist(),
+        "positive": classes[1] if len(classes) == 2 else None,
+        "cutoff": model.cutoff if len(classes) == 2 else None,
+        "unlabelled_rows": unlabelled,
+    }
+
+
+def describe_model(model: Model, evidence: Evidence | None) -> dict[str, Any]:
+    """All that `explain` says, but for single rows."""
+    card, methods = scorecard(model), model.facts.get("methods")
+    return {
+        "target": model.target,
+        "classes": model.classes.tolist(),
+        "link": model.link,
+        "description": model.describe(),
+        "legend": model.legend(),
+        "programs": describe_programs(model, evidence),
+        # A searched formula may happen to be one condition, and is then no plainer as a card.
+        "scorecard": card if card and len(card["conditions"]) > 1 else None,
+        "methods": methods if isinstance(methods, str) else None,
+        "cross_validation": model.facts.get("cross_validation"),
+        "scores": evidence and evidence.scores(),
+        "effects": effects(model, evidence.frame) if evidence else [],
+    }
+
+
+def describe_programs(model: Model, evidence: Evidence | None = None) -> list[dict[str, Any]]:
+    def described(program: Program) -> dict[str, Any]:
+        return {
+            "formula": str(program),
+            "size": program.size,
+            "terms": list(map(to_text, program.expressions)),
+            "cuts": list(program.cuts),
+        }
+
+    return [
+        {
+            "class": outcome,
+            **described(program),
+            "findings": _term_findings(model, program, evidence),
+            "frontier": [
+                {
+                    **described(point.program),
+                    **{name: value for name, value in vars(point).items() if name != "program"},
+                    "chosen": point.program == program,
+                }
+                for point in frontier
+            ],
+        }
+        for outcome, program, frontier in zip(model.outcomes, model.programs, model.frontiers, strict=True)
+    ]
+
+
+def _term_findings(model: Model, program: Program, evidence: Evidence | None) -> list[dict[str, Any]]:
     """How much each term matters, and how far it can be trusted."""
-    support, luck = model.facts.get("support"), model.facts.get("luck")
-    findings = []
-    for term in program.terms:
+
+    def odds_ratio(weight: float) -> float | None:
+        """A class's weight in a softmax is one only as a difference from another class's."""
+        return None if model.link == "softmax" else math.exp(min(weight, 700))
+
+    findings, limits = [], program.intervals()
+    for index, term in enumerate(program.terms):
         text, parts = to_text(term.expression), nodes(term.expression)
-        share = support.get(text) if isinstance(support, dict) else None
+        interval = None if limits is None else limits[index].tolist()
         fields = [model.schema.by_name[name] for name in input_names(term.expression)]
         gaps = [field.columns[0] for field in fields if field.role == "gap"]
         gaps += [
@@ -154,8 +237,12 @@ def term_findings(model: Model, program: Program, evidence: Evidence | None) -> 
             {
                 "term": text,
                 "weight": term.weight,
-                "support": share if isinstance(share, int | float) else None,
-                "may_be_luck": isinstance(luck, list) and text in luck,
+                "verdict": term.verdict,
+                "interval": interval,
+                "odds_ratio": odds_ratio(term.weight),
+                "odds_ratio_interval": None
+                if model.link == "softmax"
+                else interval and list(map(odds_ratio, interval)),
                 "rests_on_gaps_in": gaps,
             }
         )
@@ -168,20 +255,6 @@ def term_findings(model: Model, program: Program, evidence: Evidence | None) -> 
     return findings
 
 
-def verdicts(finding: dict[str, Any]) -> list[tuple[str, bool]]:
-    """A term's findings in words, each with whether it calls for care."""
-    words = []
-    if finding["support"] is not None:
-        recurs = finding["support"] >= _RECURRING
-        words.append(("recurs" if recurs else "seldom recurs", not recurs))
-    if finding["may_be_luck"]:
-        words.append(("may be luck", True))
-    words += [(f"rests on {column} being missing", True) for column in finding["rests_on_gaps_in"]]
-    if rate := finding.get("undefined"):
-        words.append((f"undefined for {100 * rate:.2g}% of rows" if rate < 0.995 else "undefined", True))
-    return words
-
-
 def functions_used(model: Model) -> list[Primitive]:
     """The primitives that the formulas call by name."""
     parts = nodes(*(expression for program in model.programs for expression in program.expressions))
@@ -189,7 +262,17 @@ def functions_used(model: Model) -> list[Primitive]:
 
 
 def outcome_text(trace: dict[str, Any]) -> str:
-    return f"predicted {trace['prediction']}" + f", truly {trace['label']}" * (trace["label"] is not None)
+    predicted = "no input, so no class" if trace["prediction"] is None else f"predicted {trace['prediction']}"
+    return predicted + f", truly {trace['label']}" * (trace["label"] is not None)
+
+
+def score_name(model: Model) -> str:
+    return model.headings[0].partition("(")[0]
+
+
+def probability_text(chance: dict[str, Any]) -> str:
+    limits = " to ".join(f"{limit:.3g}" for limit in chance["interval"] or ())
+    return brief(chance["probability"]) + f" ({limits})" * bool(limits)
 
 
 def step_texts(trace: dict[str, Any]) -> list[str]:

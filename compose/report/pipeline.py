@@ -8,6 +8,7 @@ import networkx as nx
 from compose.model import Model
 from compose.primitives.expression import Apply, Const, Expression, nodes
 from compose.primitives.formula import format_constant, to_text
+from compose.report.findings import score_name
 
 FILLS = {"input": "#eef6fb", "primitive": "#ffffff", "output": "#fdf2ea"}
 _PLACES = "abcdefghijklmnopqrstuvwxyz"
@@ -47,7 +48,8 @@ def pipeline(model: Model, programs: Sequence[int] | None = None) -> nx.MultiDiG
     for index in chosen:
         program, number = model.programs[index], len(graph)
         doc = f"{format_constant(program.intercept)} plus the weighted terms"
-        graph.add_node(number, label=f"log-odds of {model.outcomes[index]}", role="output", doc=doc)
+        label = score_name(model) + f" of {model.outcomes[index]}" * (model.link != "ordinal")
+        graph.add_node(number, label=label, role="output", doc=doc)
         for term in program.terms:
             weight = f"\N{MULTIPLICATION SIGN} {format_constant(term.weight)}"
             graph.add_edge(numbers[term.expression], number, label=weight)

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -112,14 +111,71 @@ def test_time_folds_follow_the_dates(fit, searched):
 
 def test_cutoffs_are_saved_with_the_model(fit):
     assert (
-        fit("--miss-cost 9 --false-alarm-cost 1 --json").json["cutoff"]
+        fit("--miss-cost 9 --false-alarm-cost 1 --positive ill --json").json["cutoff"]
         == Model.load("model.json").cutoff
         == 0.1
     )
-    result = fit("--cv 3 --sensitivity 0.98 --json").json
+    result = fit("--cv 3 --positive well --sensitivity 0.98 --json").json
     assert result["cutoff"] == Model.load("model.json").cutoff < 0.5
     assert result["confusion"]["sensitivity"] >= 0.98
     assert np.sum(result["confusion"]["counts"]) == 240
+
+
+@pytest.mark.parametrize(
+    ("event", "other"), [(1, 0), ("Yes", "no"), ("+", "-"), (True, False), ("POS", "neg")]
+)
+def test_labels_that_name_the_event_need_no_positive_for_costs(fit, patients, event, other):
+    patients.assign(state=np.where(patients["state"] == "ill", event, other)).to_csv("patients.csv")
+    assert fit("--miss-cost 9 --false-alarm-cost 1 --json").json["positive"] == event
+
+
+def test_a_typed_formula_is_cross_validated_with_its_own_terms(fit, patients):
+    result = fit("--cv 4 --json --formula", "Daily_dose/weight + noise").json
+    assert result["programs"][0]["terms"] == ["Daily_dose/weight", "noise"]
+    assert set(result["cross_validation"]["sizes"]) == {result["programs"][0]["size"]}
+    terms = np.column_stack([patients["Daily dose"] / patients["weight"], patients["noise"]])
+    folds = StratifiedKFold(4, shuffle=True, random_state=0)
+    expected = cross_val_score(
+        LogisticRegression(C=1e6), terms, patients["state"], cv=folds, scoring="roc_auc"
+    )
+    assert result["cross_validation"]["compose"]["auc"] == pytest.approx(expected.mean(), abs=0.003)
+
+
+def test_the_text_has_what_a_paper_needs(fit):
+    out = fit("--cv 2 --subgroup ward --ignore ward").out
+    for part in ("supported", "odds ratio", "held-out AUC", "Brier score", "calibration slope", "ward: 007"):
+        assert part in out
+
+
+def test_ordered_classes_and_inputs(fit, compose, patients):
+    grade = pd.qcut(patients["Daily dose"] + 5 * patients["noise"], 3, labels=["low", "mid", "high"])
+    patients.assign(state=grade).drop(columns="noise").to_csv("patients.csv", index=False)
+    result = fit("--cv 2 --json --levels state=LOW,mid,high --levels ward=west,007,east").json
+    assert (result["link"], result["classes"], len(result["programs"])) == (
+        "ordinal",
+        ["low", "mid", "high"],
+        1,
+    )
+    assert result["cross_validation"]["compose"]["accuracy"] > 0.7
+    assert Model.load("model.json").schema.by_name["ward"].levels == ("west", "007", "east")
+    assert "probability of mid" in compose("explain model.json patients.csv").out
+
+
+def test_points_give_a_model_and_a_card(fit, compose):
+    out = fit("--points 3 --positive ill --cv 2").out
+    assert "Daily dose above" in out
+    assert "risk of state = ill" in out
+    assert len(Model.load("model.json").programs[0].terms) == 3
+    assert "<td>Daily dose above" in compose("export model.json --to card").out
+    compose("edit model.json --size 1 -o empty.json")
+    assert "--points" in compose("export empty.json --to card").err
+
+
+def test_the_reading_options_reach_every_command(fit, compose, patients):
+    patients.to_csv("patients.csv", index=False, encoding="cp500")
+    assert fit("--encoding cp500").status == 0
+    for line in ("explain {}", "edit {} --formula weight -o e.json", "export {} --to excel -o e.xlsx"):
+        assert compose(line.format("model.json patients.csv --encoding cp500")).status == 0
 
 
 def test_rows_without_a_label_and_a_giveaway_are_reported(fit, patients):
@@ -187,8 +243,8 @@ def test_names_and_labels_cannot_steer_the_terminal(fit, patients):
 
 def test_ctrl_c_during_the_folds_keeps_the_model(fit, monkeypatch):
     def interrupted_in_a_fold(frame, *arguments, original=search.fit, **options):
-        model, report = original(frame, *arguments, **options)
-        return model, replace(report, interrupted=len(frame) < 240)
+        options["clock"].interrupted = len(frame) < 240
+        return original(frame, *arguments, **options)
 
     monkeypatch.setattr(search, "fit", interrupted_in_a_fold)
     result = fit("--cv 3 --json").json
@@ -228,6 +284,15 @@ MISTAKES = {
     "--miss-cost 5": "--false-alarm-cost",
     "--cutoff 0.2 --sensitivity 0.9": "one way",
     "--target ward --cutoff 0.2": "two classes",
+    "--miss-cost 9 --false-alarm-cost 1": "'ill' and 'well' do not say",
+    "--sensitivity 0.9": "with --positive",
+    "--target ward --points 3": "two classes",
+    "--points 3 --require weight": "only conditions",
+    "--points 0": "points",
+    "--subgroup seen": "limit for subgroups",
+    "--cv 1": "two or more folds",
+    "--group ward --time seen": "not both",
+    "--levels state=well,dead": "'dead' is not one of the classes",
     "--effort 0": "effort",
     "--cv 2 --time ward": "is not a date",
     "-o patients.csv": "is an input",

@@ -1,9 +1,12 @@
 """Run each export as its user would: import it, compile it, or recalculate it in a spreadsheet."""
 
 import ctypes
+import re
 import runpy
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -18,7 +21,7 @@ from compose.primitives.library import Library
 from compose.primitives.program import Program, Term
 
 
-def model_of(frame, *programs, primitives="arithmetic", vectors=None, classes=None, **fields):
+def model_of(frame, *programs, primitives="arithmetic", vectors=None, classes=None, cuts=(), **fields):
     """A model with one program for each list of formulas, or of (weight, formula) pairs."""
     library = Library(primitives)
     schema = infer_schema(frame, vectors, reserved=library)
@@ -27,9 +30,9 @@ def model_of(frame, *programs, primitives="arithmetic", vectors=None, classes=No
         weight, text = item if isinstance(item, tuple) else (0.3 * (-1) ** index, item)
         return Term(weight, parse(text, library.primitives, schema.shapes), 0.17 * (index + 1))
 
-    built = tuple(Program(-0.2, tuple(term(*pair) for pair in enumerate(terms))) for terms in programs)
+    built = tuple(Program(-0.2, tuple(term(*pair) for pair in enumerate(terms)), cuts) for terms in programs)
     frontiers = tuple(Frontier((FrontierPoint(program, 0.5),)) for program in built)
-    labels = np.array(classes or range(max(2, len(built))))
+    labels = np.array(classes or range(max(2, len(built), len(cuts) + 1)))
     return Model(labels, built, frontiers, schema, library, **fields)
 
 
@@ -45,7 +48,10 @@ def load_python(model, folder):
 
 def run_python(cases, folder):
     modules = [(load_python(model, folder), frame) for model, frame in cases]
-    return [(m["predict_proba"](frame), m["predict"](frame).tolist()) for m, frame in modules]
+    return [
+        (m["predict_proba"](frame), m["predict"](frame).tolist(), m["cautions"](frame))
+        for m, frame in modules
+    ]
 
 
 def run_c(cases, folder):
@@ -64,23 +70,56 @@ def _call(library, model, frame):
         pointer = ctypes.cast(getattr(library, symbol), ctypes.POINTER(ctypes.c_char_p))
         return [name.decode() for name in iter(iter(pointer).__next__, None)]
 
-    def number(cell):
-        return (
-            cell.timestamp() / 86400 if isinstance(cell, pd.Timestamp) else np.nan if pd.isna(cell) else cell
-        )
-
     number_columns, text_columns = names("compose_number_columns"), names("compose_text_columns")
-    chances, labels = [], []
+    marks, chances, labels, cautions = names("compose_caution_texts"), [], [], []
     for row in frame.to_dict("records"):
-        numbers = (ctypes.c_double * len(number_columns))(*(number(row[x]) for x in number_columns))
-        texts = [None if pd.isna(row[x]) else row[x].encode() for x in text_columns]
+        numbers = (np.nan if pd.isna(row[x]) else in_days(row[x]) for x in number_columns)
+        numbers = (ctypes.c_double * len(number_columns))(*numbers)
+        texts = [None if pd.isna(row[x]) else str(row[x]).encode() for x in text_columns]
         texts = (ctypes.c_char_p * len(texts))(*texts)
-        out = (ctypes.c_double * len(model.classes))()
+        out, flags = (ctypes.c_double * len(model.classes))(), (ctypes.c_int * len(marks))()
         library.compose_predict_proba(numbers, texts, out)
         chances.append(list(out))
-        labels.append(model.classes.tolist()[library.compose_predict(numbers, texts)])
+        labels.append([*model.classes.tolist(), None][library.compose_predict(numbers, texts)])
+        assert library.compose_cautions(numbers, texts, flags) == sum(flags)
+        cautions.append("; ".join(mark for mark, flag in zip(marks, flags, strict=True) if flag))
     assert names("compose_classes") == list(map(str, model.classes))
-    return np.array(chances), labels
+    return np.array(chances), labels, cautions
+
+
+def in_days(cell):
+    if isinstance(cell, pd.Timestamp | pd.Timedelta):
+        return (cell.timestamp() if isinstance(cell, pd.Timestamp) else cell.total_seconds()) / 86400
+    return cell
+
+
+def queried(model, frame):
+    """The query's result on the table, in SQLite."""
+    spans = {name: column.map(in_days) for name, column in frame.items() if column.dtype.kind == "m"}
+    with closing(sqlite3.connect(":memory:")) as database:
+        try:
+            database.execute("SELECT EXP(1)")
+        except sqlite3.OperationalError:
+            pytest.skip("this SQLite lacks the mathematical functions")
+        frame.assign(**spans).to_sql("cases", database, index=False)
+        cursor = database.execute(export(model, "sql"))
+        return pd.DataFrame(cursor.fetchall(), columns=[x[0] for x in cursor.description], dtype=object)
+
+
+def run_sql(cases, folder):
+    tables = (queried(model, frame) for model, frame in cases)
+    return [
+        (
+            _all_classes(table.filter(regex="^compose_probability").to_numpy(float)),
+            table.compose_prediction.tolist(),
+            table.compose_caution.tolist(),
+        )
+        for table in tables
+    ]
+
+
+def _all_classes(chances):
+    return np.column_stack([1 - chances, chances]) if chances.shape[1] == 1 else chances
 
 
 def recalculated(paths, folder):
@@ -111,25 +150,30 @@ def run_excel(cases, folder):
     paths = [pasted(model, frame, folder / f"{index}.xlsx") for index, (model, frame) in enumerate(cases)]
     results = []
     for (model, _), (headings, *rows) in zip(cases, recalculated(paths, folder), strict=True):
-        start, count = len(model.columns_used), len(model.programs)
+        start, count = len(model.columns_used), len(model.classes) - (len(model.classes) == 2)
         assert list(headings[:start]) == model.columns_used
         chances = np.array([row[start : start + count] for row in rows], dtype=object)
         chances = np.where([[isinstance(x, str) for x in row] for row in chances], np.nan, chances).astype(
             float
         )
-        both = np.column_stack([1 - chances, chances]) if count == 1 else chances
-        results.append((both, [row[start + count] for row in rows]))
+        labels = [None if row[start + count] == "" else row[start + count] for row in rows]
+        cautions = [dict(zip(headings, row, strict=False)).get("caution") or "" for row in rows]
+        results.append((_all_classes(chances), labels, cautions))
     return results
 
 
-ENGINES = {"python": run_python, "c": run_c, "excel": run_excel}
+ENGINES = {"python": run_python, "c": run_c, "excel": run_excel, "sql": run_sql}
 
 
 def assert_agrees(target, cases, folder):
-    for (model, frame), (chances, labels) in zip(cases, ENGINES[target](cases, folder), strict=True):
+    for (model, frame), (chances, labels, cautions) in zip(
+        cases, ENGINES[target](cases, folder), strict=True
+    ):
         wanted = model.predict_proba(frame)
         wrong = ~(np.abs(chances - wanted) <= 1e-9).all(axis=1)
         assert not wrong.any(), f"{model.programs}\n{frame[model.columns_used][wrong].head()}"
         top = np.sort(wanted, axis=1)
         clear = top[:, -1] - top[:, -2] > 1e-9
         assert np.array(labels, object)[clear].tolist() == model.predict(frame)[clear].tolist()
+        blanks = (re.findall(r"(?:^|; )([^;]* (?:is blank|has a gap))", mark) for mark in model.marks(frame))
+        assert cautions == list(map("; ".join, blanks))

@@ -1,4 +1,4 @@
-"""Exported Python, C and Excel give `predict_proba` to 1e-9."""
+"""Exported Python, C, Excel and SQL give `predict_proba` to 1e-9."""
 
 import math
 from dataclasses import replace
@@ -67,6 +67,44 @@ def legends():
     yield model_of(training, [], ["dose"], [], classes=["x", "y", "z"]), frame
 
 
+def links():
+    frame = awkward_table(np.random.default_rng(4), 30)
+    yield model_of(frame, ["a", "log(b)"], ["a"], ["c", "(ward == 'north')"], link="softmax"), frame
+    grades = ["none", "mild", "bad", "worst"]
+    yield model_of(frame, ["a", "sqrt(b)"], link="ordinal", classes=grades, cuts=(0.0, 0.4, 2.5)), frame
+
+
+def blanks():
+    frame = pd.DataFrame({"a": [1, None, None, 4], "u_0": [1, 2, None, 3], "u_1": [2, None, None, 3]})
+    frame["ward"] = ["north", None, " ", None]
+    terms, options = ["a", "mean(u)", "(ward == 'north')"], {"vectors": {"u": "u_*"}, "primitives": "signal"}
+    for complete in (tuple(frame), ("a",), ()):
+        yield model_of(frame, terms, complete=complete, **options), frame
+    yield model_of(frame, ["a"], [], [], link="softmax", complete=("a",)), frame
+
+
+def codes():
+    def model(training):
+        frame = pd.DataFrame({"code": training})
+        levels = model_of(frame, []).schema.fields[0].levels
+        return model_of(frame, [(0.1 * i + 0.1, f"(code == {x!r})") for i, x in enumerate(levels)])
+
+    texts = pd.DataFrame({"code": ["01067", "1067", "1.1", "1.10", "007", "7", "7.0", "0.1", "8", "x", None]})
+    yield model(pd.Categorical(["01067", "1067", "1.1", "1.10", "007", "8"])), texts
+    numbered = model(pd.Categorical([1067, 7, 0.1, 1.1]))
+    yield numbered, texts
+    yield numbered, pd.DataFrame({"code": np.array([0.1, 1.1, 7, 3], np.float32)})
+
+
+def orders_and_times():
+    grade = pd.Categorical(["low", "high", "mid", None] * 5, ["low", "mid", "high"], ordered=True)
+    stay = pd.to_timedelta([3, 30, None, -100] * 5, unit="h")
+    seen = pd.to_datetime(["2024-02-29 06:30:15", "1900-03-01 00:00:00", "2001-12-31 00:00:00", None] * 5)
+    training = pd.DataFrame({"grade": grade, "stay": stay, "seen": seen})
+    model = model_of(training, ["grade", "grade_missing", "stay", (1e-4, "seen")])
+    yield model, training[:4].assign(grade=["LOW", " high", "other", None])
+
+
 def hostile_names():
     frame = pd.DataFrame(np.random.default_rng(2).normal(size=(6, 6)).round(3), columns=HOSTILE)
     frame["kind"] = ["'" + text for text in HOSTILE]
@@ -104,5 +142,15 @@ def own_primitives():
 
 @pytest.mark.parametrize("target", ENGINES)
 def test_exports_agree_with_the_model(target, tmp_path):
-    groups = (random_programs, built_ins, legends, hostile_names, own_primitives)
+    groups = (
+        random_programs,
+        built_ins,
+        legends,
+        links,
+        blanks,
+        codes,
+        orders_and_times,
+        hostile_names,
+        own_primitives,
+    )
     assert_agrees(target, [case for group in groups for case in group()], tmp_path)

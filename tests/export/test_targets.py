@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import runpy
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
@@ -14,7 +15,7 @@ from scipy import special
 
 from compose import ComposeError, Scalar, primitive
 from compose.export import excel, export
-from tests.export.engines import assert_agrees, load_python, model_of, need, recalculated
+from tests.export.engines import assert_agrees, load_python, model_of, need, queried, recalculated
 from tests.export.samples import HOSTILE, curves
 
 TABLE = pd.DataFrame({"Mean BP": [70, 90, np.nan], "bili": [0.5, 0, 4], "ward": ["north", "=south", None]})
@@ -37,13 +38,90 @@ def hostile():
 
 def test_a_primitive_without_steps_is_refused_only_where_it_must_run():
     model = model_of(TABLE, ["log_gamma(bili)"], primitives=log_gamma)
-    for target in ("python", "c", "excel"):
+    for target in ("c", "excel", "sql", "sympy"):
         with pytest.raises(ComposeError, match=r"'log_gamma' cannot be exported .*gammaln"):
             export(model, target)
     assert "Log of the gamma function." in export(model, "latex")
     assert "Log of the gamma function." in export(model, "Graphviz")
     with pytest.raises(ComposeError, match="Choose one of python, c"):
         export(model, "fortran")
+
+
+FILTERS = """
+from typing import Annotated
+from scipy import signal, special
+from compose import Range, Scalar, Vector, primitive
+
+@primitive(name="lowpass")
+def smoothed(x: Vector, cutoff: Annotated[float, Range(0.05, 0.9)]) -> Vector:
+    return signal.lfilter(*signal.butter(2, cutoff), x, axis=1)[:, 1:]
+
+@primitive(vectorize=True)
+def bessel(x: float) -> float:
+    return float(special.j0(x))
+"""
+
+
+def test_python_imports_what_it_cannot_trace_and_finds_the_file_after_a_move(tmp_path):
+    (first := tmp_path / "first").mkdir()
+    (first / "my filters.py").write_text(FILTERS)
+    frame, vectors = curves(np.random.default_rng(0), ["u"], 12)
+    terms = ["bessel(mean(lowpass(diff(u), 0.3)))", "mean(lowpass(lowpass(u, 0.5), 0.2))"]
+    model = model_of(frame, terms, primitives=["signal", first / "my filters.py"], vectors=vectors)
+    assert_agrees("python", [(model, frame)], tmp_path)
+    (first / "risk.py").write_text(export(model, "python"))
+    moved = runpy.run_path(str(first.rename(tmp_path / "second") / "risk.py"))
+    np.testing.assert_allclose(moved["predict_proba"](frame), model.predict_proba(frame), atol=1e-12)
+
+
+def test_python_refuses_to_import_a_function_that_has_no_file_of_its_own():
+    @primitive
+    def inner(x: Scalar) -> Scalar:
+        return special.gammaln(x)
+
+    with pytest.raises(ComposeError, match=r"'inner' cannot be traced.*top level of a \.py file"):
+        export(model_of(TABLE, ["inner(bili)"], primitives=inner), "python")
+
+
+def test_python_reads_codes_that_are_numbers_and_times_that_are_text(tmp_path):
+    training = pd.DataFrame({"zip": pd.Categorical(["01067", "x"]), "stay": pd.to_timedelta([1, 9], "D")})
+    model = model_of(training, ["(zip == '01067')", "stay"])
+    frame = pd.DataFrame(
+        {"zip": [1067, "1067", 1067.0, None], "stay": ["10:30", "2 days 04:00:00", "1:05 pm", 3]}
+    )
+    assert_agrees("python", [(model, frame)], tmp_path)
+
+
+def test_sql_reads_numbers_that_are_text_and_gives_null_for_words():
+    model = model_of(TABLE, TERMS)
+    typed = TABLE.astype(object).fillna("").astype(str).assign(probability=1)
+    wanted = model.predict_proba(TABLE)[:, 1]
+    np.testing.assert_allclose(queried(model, typed).compose_probability.astype(float), wanted, atol=1e-12)
+    mistyped = queried(model, typed.assign(bili=["high", "1-2", "3 mg"]))
+    assert mistyped[["compose_probability", "compose_prediction"]].isna().all(axis=None)
+    with pytest.raises(Exception, match="no such column"):
+        queried(model, TABLE.drop(columns="ward"))
+
+
+@pytest.mark.parametrize(
+    ("programs", "fields"),
+    [
+        ([["min(a, 2)/b", "log(a)*(b > 1)", "(ward == 'x')"]], {}),
+        ([["a**b"], ["abs(a - b)"], []], {"link": "softmax"}),
+        ([["sqrt(a)"], ["exp(b)"], []], {}),
+        ([["square(a)", "b"]], {"link": "ordinal", "cuts": (0.0, 1.5)}),
+    ],
+)
+def test_sympy_gives_the_probabilities_as_expressions(programs, fields, tmp_path):
+    pytest.importorskip("sympy")
+    frame = pd.DataFrame({"a": [0.5, 3.0], "b": [2.0, 0.25], "ward": ["x", "y"]})
+    model = model_of(frame, *programs, **fields)
+    (tmp_path / "formula.py").write_text(export(model, "sympy"))
+    module = runpy.run_path(str(tmp_path / "formula.py"))
+    for row, wanted in zip(frame.itertuples(), model.predict_proba(frame), strict=True):
+        known = {"a": row.a, "b": row.b, "(ward == 'x')": int(row.ward == "x")}
+        values = {symbol: known[name] for name, symbol in module["symbols"].items()}
+        assert [float(p.subs(values)) for p in module["probabilities"]] == pytest.approx(wanted)
 
 
 def test_python_takes_any_form_of_table_and_needs_only_numpy(tmp_path):
@@ -121,6 +199,12 @@ def test_latex_sets_arithmetic_as_mathematics():
     text = export(model, "latex").replace(r"\textit{bili}", "b").replace(r"\left", "").replace(r"\right", "")
     assert r"- 2 \times 10^{-7} \cdot \frac{(b - 1)^{2}}{\sqrt{b}}" in text
     assert r"+ 3 \cdot [b < -2] \cdot (b - (1 - b))" in text
+
+
+def test_latex_states_the_link():
+    ordered = model_of(TABLE, ["bili"], link="ordinal", classes=["low", "mid", "high"], cuts=(0.0, 1.5))
+    assert r"P(\text{target} > \text{mid}) = s - 1.5" in export(ordered, "latex")
+    assert r"\frac{\exp s(c)}" in export(model_of(TABLE, ["bili"], [], [], link="softmax"), "latex")
 
 
 def test_latex_keeps_names_as_text(hostile, tmp_path):

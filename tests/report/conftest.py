@@ -9,7 +9,7 @@ from compose.envs.infer import infer_schema
 from compose.model import Frontier, FrontierPoint, Model
 from compose.primitives.formula import parse
 from compose.primitives.library import Library
-from compose.primitives.program import Program, Term
+from compose.primitives.program import Program, Term, Uncertainty
 
 
 @pytest.fixture(scope="session")
@@ -47,8 +47,13 @@ def clinic(build):
     frame.iloc[1] = [6.0, 2.0, np.nan, "east"]
     frame.iloc[2] = [1.0, 2.0, -1.0, "west"]
     terms = ["dose/weight", "log(lab_value)", "lab_value_missing", "(ward == 'east')"]
-    facts = {"support": {"dose/weight": 1.0, "log(lab_value)": 0.25}, "luck": ["log(lab_value)"]}
-    model = replace(build(frame, terms, target="ill"), facts=facts)
+    model = build(frame, terms, target="ill")
+    (program,), verdicts = model.programs, ["supported", "tentative", None, None]
+    judged = tuple(replace(term, verdict=x) for term, x in zip(program.terms, verdicts, strict=True))
+    factor = tuple((0.0,) * line + (0.2,) for line in range(5))
+    model = replace(
+        model, programs=(replace(program, terms=judged, uncertainty=Uncertainty(factor, 0, True)),)
+    )
     labels = np.where(rng.random(300) < model.predict_proba(frame)[:, 1], "yes", "no")
     return model, frame, pd.Series(labels, name="ill")
 

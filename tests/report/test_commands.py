@@ -30,7 +30,7 @@ def run(clinic, tmp_path, monkeypatch):
 def test_explain_prints_the_formula_the_findings_and_a_row(run):
     text = " ".join(run("explain model.json table.csv --row 3").split())
     assert "log-odds(ill = yes) = -1 + 0.5*(dose/weight)" in text
-    assert "log(lab_value) 25% seldom recurs, may be luck" in text
+    assert "tentative 0.5 0.304 to 0.696 1.65 (1.36 to 2.01)" in text
     assert "Cross-validated AUC: 0.750 (0.700 to 0.800)" in text
     assert "299 labelled rows" in text
     assert "Row 3: predicted yes" in text

@@ -12,11 +12,12 @@ from sklearn.calibration import calibration_curve
 from compose import ComposeError
 from compose.agents.mcts import MCTS
 from compose.envs.tasks import xor_game
+from compose.fit import assessment
+from compose.fit.effects import effects
 from compose.primitives.formula import to_text
 from compose.report.diagram import pipeline_picture, tree_picture
 from compose.report.explain import page
 from compose.report.findings import Evidence
-from compose.report.plots import calibration
 
 
 def boxes(picture):
@@ -36,11 +37,20 @@ def test_calibration_is_scikit_learns_with_wilsons_intervals():
     rng = np.random.default_rng(0)
     probability = rng.random(5000)
     happened = rng.random(5000) < probability**2
-    predicted, observed, low, high = calibration(probability, happened).T
+    predicted, observed, low, high = assessment.calibration_curve(probability, happened).T
     wanted = calibration_curve(happened, probability, n_bins=10, strategy="quantile")
     np.testing.assert_allclose([observed, predicted], wanted)
     interval = binomtest(round(500 * observed[4]), 500).proportion_ci(method="wilson")
     np.testing.assert_allclose([low[4], high[4]], interval, atol=1e-3)
+
+
+def test_an_effect_is_the_mean_probability_with_that_column_set(clinic):
+    model, frame, _ = clinic
+    curves = effects(model, frame)
+    assert [curve["column"] for curve in curves] == frame.columns.tolist()
+    for curve in curves:
+        wanted = [model.predict_proba(frame.assign(**{curve["column"]: x})).mean(0) for x in curve["values"]]
+        np.testing.assert_allclose(curve["probability"], np.transpose(wanted))
 
 
 def test_a_long_table_gives_a_small_page_that_shows_a_rare_class(clinic):
@@ -61,9 +71,9 @@ def test_a_page_can_leave_the_rows_out_and_needs_no_table_or_term(clinic, build)
     assert "Nothing was found" in page(build(frame, []), frame, labels)
 
 
-@pytest.mark.parametrize("facts", [{"support": [1], "luck": 3}, {"cross_validation": {"compose": "x"}}])
+@pytest.mark.parametrize("facts", [{"methods": [1], "luck": 3}, {"cross_validation": {"compose": "x"}}])
 def test_odd_notes_in_a_model_file_are_passed_over(clinic, facts):
-    assert "not tested" in page(replace(clinic[0], facts=facts))
+    assert page(replace(clinic[0], facts=facts)) == page(clinic[0])
 
 
 def test_mistakes_are_named(clinic):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -54,9 +55,76 @@ def test_columns_are_matched_by_name_or_else_by_position(cancer, tmp_path):
     expected = clf.decision_function(X)
     clf.save(tmp_path / "m.json")
     assert (clf.decision_function(X[clf.model_.columns_used[::-1]]) == expected).all()
-    assert (load(tmp_path / "m.json").decision_function(X.to_numpy()) == expected).all()
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        assert (load(tmp_path / "m.json").decision_function(X.to_numpy()) == expected).all()
     with pytest.raises(ComposeError, match=clf.model_.columns_used[0]):
         clf.predict(X.drop(columns=clf.model_.columns_used[0]))
+
+
+@pytest.mark.parametrize(
+    "names", [["x1", "x2", "x3", "x4"], ["x3", "x2", "x1", "x0"], list("abcd"), [1, 2, 3, 4]]
+)
+def test_a_fit_on_an_array_reads_a_data_frame_by_position(names, tmp_path, recwarn):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 4)), columns=names)
+    y = X.iloc[:, 1] > 0
+    clf = ComposeClassifier(effort=0.05).fit(X.to_numpy(), y)
+    clf.save(tmp_path / "m.json")
+    for twin in (clf, load(tmp_path / "m.json")):
+        recwarn.clear()
+        assert twin.score(X, y) == 1
+        warned = ["fitted without feature names" in str(warning.message) for warning in recwarn]
+        assert warned == [True] * isinstance(names[0], str)
+
+
+@pytest.fixture(scope="module")
+def linear():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1500, 3)) * [1, 1000, 1], columns=["a", "b", "c"])
+    return X, 1 * (3 * X.a + X.b / 1000 - 2 + rng.logistic(size=1500) > 0)
+
+
+def test_the_cutoff_moves_predictions_and_is_saved(linear, tmp_path):
+    clf = ComposeClassifier(formula="a + b", cutoff=0.2).fit(*linear)
+    clf.save(tmp_path / "m.json")
+    for twin in (clf, load(tmp_path / "m.json")):
+        assert twin.cutoff == 0.2
+        assert (twin.predict(linear[0]) == (twin.predict_proba(linear[0])[:, 1] > 0.2)).all()
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {1: 4}])
+def test_class_weights_act_as_in_a_logistic_regression(linear, class_weight):
+    X, y = linear
+    ours = ComposeClassifier(formula="a", class_weight=class_weight).fit(X, y)
+    theirs = LogisticRegression(C=1e6, class_weight=class_weight).fit(X[["a"]], y)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X[["a"]]), atol=0.02)
+
+
+def test_importances_ignore_units_and_survive_a_file_and_a_selection(linear, tmp_path):
+    ComposeClassifier(effort=0.05).fit(*linear).save(tmp_path / "m.json")
+    clf = load(tmp_path / "m.json")
+    assert clf.feature_importances_ == pytest.approx([0.75, 0.25, 0], abs=0.06)
+    assert clf.select(5).feature_importances_.tolist() == [1, 0, 0]
+
+
+def test_transform_gives_the_terms_as_features(linear):
+    X, y = linear
+    clf = ComposeClassifier(formula="a*b + log(c)").set_output(transform="pandas")
+    terms = clf.fit_transform(X, y)
+    assert terms.columns.tolist() == ["a*b", "log(c)"]
+    np.testing.assert_allclose(terms["a*b"], X.a * X.b)
+    weights = [term.weight for term in clf.program_.terms]
+    np.testing.assert_allclose(clf.program_.intercept + terms @ weights, clf.decision_function(X))
+
+
+def test_ordered_classes_have_one_program_and_sorted_classes(linear):
+    X, names = linear[0], ["low", "mid", "high"]
+    y = pd.qcut(3 * X.a + np.random.default_rng(1).logistic(size=len(X)), 3, labels=names)
+    clf = ComposeClassifier(effort=0.05).fit(X, y)
+    assert (clf.classes_.tolist(), clf.model_.classes.tolist()) == (sorted(names), names)
+    assert log_loss(y, clf.predict_proba(X)) < 0.7
+    low, high = clf.predict_interval(X)
+    assert ((low <= clf.predict_proba(X)) & (clf.predict_proba(X) <= high)).all()
+    assert ComposeClassifier(effort=0.05, order=names).fit(X, y.astype(str)).program_ == clf.program_
 
 
 def test_weights_are_relative_and_zero_removes_a_row(cancer):
@@ -87,6 +155,8 @@ def test_weights_move_the_probabilities():
         ({}, [0, 1, 0, 1, 0, None], "no label"),
         ({}, [0, 1], "6 rows"),
         ({"max_nodes": 0}, [0, 1] * 3, "max_nodes"),
+        ({"cutoff": 20}, [0, 1] * 3, "cutoff"),
+        ({"cutoff": 0.2}, [0, 1, 2] * 2, "two classes"),
         ({"effort": -1}, [0, 1] * 3, "effort"),
         ({"agent": "alphazero"}, [0, 1] * 3, "alphazero"),
         ({"primitives": "trigonometry"}, [0, 1] * 3, "trigonometry"),

@@ -3,11 +3,15 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import brentq
+from scipy.special import expit
 from scipy.stats import binomtest, norm
 from sklearn import metrics as reference
+from sklearn.linear_model import LogisticRegression
 
 from compose import ComposeError
 from compose.fit import metrics
+from compose.fit.assessment import assess, decision_curve, subgroups_of
 from compose.fit.evaluation import Folds
 
 
@@ -26,8 +30,60 @@ def test_scores_agree_with_scikit_learn(seed, classes):
     assert scores["auc"] == pytest.approx(reference.roc_auc_score(truth, ranked, multi_class="ovr"))
     assert scores["log_loss"] == pytest.approx(reference.log_loss(truth, probability))
     assert scores["accuracy"] == pytest.approx(reference.accuracy_score(truth, probability.argmax(1)))
+    squares = [reference.brier_score_loss(truth == k, probability[:, k]) for k in range(classes)]
+    assert scores["brier"] == pytest.approx(sum(squares) / 2)
     expected = reference.confusion_matrix(truth, probability.argmax(1))
     assert metrics.confusion(truth, probability, 0.5)["counts"] == expected.tolist()
+
+
+@pytest.mark.parametrize(("shift", "stretch"), [(0, 1), (1, 0.3), (-6, 4)])
+def test_the_calibration_slope_and_intercept_are_those_of_logistic_regressions(shift, stretch):
+    rng = np.random.default_rng(0)
+    actual = rng.normal(size=500)
+    truth, said = 1 * (actual > rng.logistic(size=500)), shift + stretch * actual
+    scores = metrics.scores(truth, both(expit(said)), 0.5)
+    slope = LogisticRegression(C=1e9, tol=1e-9).fit(said[:, None], truth).coef_[0, 0]
+    assert scores["calibration_slope"] == pytest.approx(slope, rel=1e-4)
+    assert scores["calibration_intercept"] == pytest.approx(
+        brentq(lambda a: expit(said + a).sum() - truth.sum(), -20, 20), abs=1e-5
+    )
+
+
+def test_the_intervals_of_calibration_cover_the_truth():
+    rng, held = np.random.default_rng(0), []
+    for actual in rng.normal(size=(300, 200)):
+        intercept, slope = metrics.recalibration(1 * (actual > rng.logistic(size=200)), both(expit(actual)))
+        held.append([low < x < high for x, (low, high) in ((0, intercept.interval()), (1, slope.interval()))])
+    assert np.mean(held, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
+
+
+@pytest.mark.parametrize("probability", [[0.1, 0.9, 0.2, 0.8], [0.4] * 4, [0.0, 1.0, 0.0, 1.0]])
+def test_separated_or_constant_predictions_have_no_slope(probability):
+    assert metrics.scores(np.arange(4) % 2, both(np.array(probability)), 0.5)["calibration_slope"] is None
+
+
+@given(st.integers(0, 999))
+def test_net_benefit_is_counted_as_vickers_and_elkin_do(seed):
+    rng = np.random.default_rng(seed)
+    truth, probability = rng.integers(0, 2, 30), rng.integers(0, 11, 30) / 10
+    curve = decision_curve(truth, probability)
+    for threshold, ours, everyone in zip(*curve.values(), strict=True):
+        gains = np.where(truth == 1, 1, -threshold / (1 - threshold))
+        assert (ours, everyone) == pytest.approx(((gains * (probability > threshold)).mean(), gains.mean()))
+
+
+def test_subgroups_are_categories_or_quarters():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"age": [*range(20, 100), np.nan], "sex": rng.choice(["f", "m"], 81)}, index=[7] * 81
+    )
+    truth, probability = rng.integers(0, 2, 81), rng.random(81)
+    found = assess(truth, both(probability), 0.5, subgroups_of(table))["subgroups"]
+    names = ["20 to 39", "40 to 59", "60 to 79", "80 to 99", "(empty)", "f", "m"]
+    assert [group["value"] for group in found] == names
+    men = (table.sex == "m").to_numpy()
+    assert found[-1]["auc"] == pytest.approx(reference.roc_auc_score(truth[men], probability[men]))
+    assert found[4]["auc"] is None
 
 
 def test_folds_are_not_compared_with_each_other():

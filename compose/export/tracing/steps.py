@@ -171,6 +171,15 @@ def ordered(outputs: Iterable[Step], known: Container[Step] = ()) -> list[Step]:
     return list(done)
 
 
+def substituted(outputs: Sequence[Step], new: Mapping[Step, Step]) -> list[Step]:
+    """The outputs, with other steps in place of some that they need."""
+    copies = dict(new)
+    for current in ordered(outputs, known=new):
+        arguments = (copies[argument] for argument in current.arguments)
+        copies[current] = node(current.operation, *arguments, detail=current.detail, flag=current.flag)
+    return [copies[output] for output in outputs]
+
+
 def compute(outputs: Sequence[Step], leaves: Mapping[Step, Any]) -> list[Any]:
     """Run the steps with NumPy, given an array for each leaf."""
     values = dict(leaves)

@@ -17,7 +17,7 @@ from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Setting
 from compose.primitives.probe import quietly
 from compose.primitives.rowwise import RowByRow
-from compose.primitives.spec import Primitive
+from compose.primitives.spec import Primitive, printing_to_stderr
 
 MAX_PATHS = 1024
 _MAX_QUESTIONS = 200  # on one path; more is taken for an endless loop
@@ -29,7 +29,7 @@ Value = Step | list[Step]  # a scalar or a vector, for one row
 def trace(primitive: Primitive, arguments: Sequence[Value | Setting]) -> Value:
     """The primitive's result as steps. A constant argument stays a plain Python value."""
     try:
-        with quietly():
+        with quietly(), printing_to_stderr():
             _check(primitive, arguments)
             return _steps(primitive, arguments)
     except Exception as error:  # the expert's code may object to a symbolic value in any way
