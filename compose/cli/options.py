@@ -16,6 +16,7 @@ from compose.primitives.errors import ComposeError
 from compose.tables.reading import Reading as Reading
 
 _SEARCH, _COLUMNS, _KNOWLEDGE, _FILE = "Search", "Columns", "What you know", "Reading the table"
+Command = Callable[..., None]
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -107,7 +108,7 @@ def _reading(
         str | None, _about_the_file("--decimal", "The decimal mark: . or ,", metavar="MARK")
     ] = None,
     gap: Annotated[
-        list[str] | None, _repeated("--gap", "VALUE", _FILE, "A value that means no value, such as -999.")
+        list[str] | None, _repeated("--gap", "VALUE", _FILE, "A value that means none: -999, or COLUMN=99.")
     ] = None,
     header: Annotated[
         bool | None, _about_the_file("--header/--no-header", "Whether the first row holds the names.")
@@ -116,23 +117,30 @@ def _reading(
     return Reading(sheet=sheet, encoding=encoding, decimal=decimal, gaps=gap or (), header=header, note=note)
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options on how a file is read. They arrive in its argument `reading`."""
-    shared = inspect.signature(_reading).parameters
-    own = [
-        slot
-        for name, slot in inspect.signature(command, eval_str=True).parameters.items()
-        if name != "reading"
-    ]
+def option_group(name: str, gather: Callable[..., Any]) -> Callable[[Command], Command]:
+    """A decorator that gives a command the options of `gather`. Its result arrives in the argument `name`."""
+    shared = inspect.signature(gather, eval_str=True).parameters
 
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        reading = _reading(**{name: given.pop(name) for name in shared})
-        command(**given, reading=reading)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            gathered = gather(**{option: given.pop(option) for option in shared})
+            command(**given, **{name: gathered})
 
-    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    run.__annotations__ = {slot.name: slot.annotation for slot in (*own, *shared.values())}
-    return run
+        own = [
+            slot
+            for slot in inspect.signature(command, eval_str=True).parameters.values()
+            if slot.name != name
+        ]
+        slots = [*own, *(slot.replace(kind=slot.KEYWORD_ONLY) for slot in shared.values())]
+        run.__signature__ = inspect.Signature(slots)  # type: ignore[attr-defined]
+        run.__annotations__ = {slot.name: slot.annotation for slot in slots}
+        return run
+
+    return decorate
+
+
+reads_tables = option_group("reading", _reading)
 
 
 def orders(values: Iterable[str] | None) -> dict[str, list[str]]:

@@ -1,7 +1,7 @@
 """A file's cells, before anything is known about their meaning."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -25,6 +25,7 @@ class Grid:
     columns: list[pa.ChunkedArray]
     form: str  # the separator, or "workbook"
     unsaved: Mapping[int, str] = field(default_factory=dict)  # by column: a formula that has no value
+    stored: Collection[int] = ()  # the columns with fractions that were numbers in the file, not text
 
     def rows(self, start: int, count: int) -> list[list[str]]:
         cells = [column.slice(start, count).to_pylist() for column in self.columns]

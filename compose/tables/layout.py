@@ -139,6 +139,8 @@ def _value(number: str) -> float:
 def _holds_units(row: Row, rows: list[Row]) -> bool:
     if all(len(cell) > 2 and not cell.strip("-=") for cell in row):  # a line drawn under the names
         return True
+    if set(row) == {"", "-"}:  # no column has a unit
+        return True
     words = _words_above_numbers(row, rows)
     others = [(i, cell) for i, cell in enumerate(row) if _is_word(cell) and cell not in words]
     recurs = any(cell in below[i : i + 1] for i, cell in others for below in rows)

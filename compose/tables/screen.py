@@ -31,6 +31,10 @@ _SERIAL_NAME = re.compile(
     r"|ticket) ?(no|nr|num|number)"
 )
 _DATE_NAME = re.compile(r"(date|dob)( .*)?|(.* )?(?<!to )(date|datetime|timestamp|dob)")
+_EVENT_NAME = re.compile(
+    r"(.* )?(day|seen|visit|admitted|admission|discharged?|created|updated|at|on|dt|datum)"
+)
+_RECENT_DAYS = (36_526, 49_309)  # 2000 to 2034
 _SWEPT_NAME = re.compile(r"\b(rank|year|month|week|day|hour|age|dose|depth|temp|temperature)s?\b")
 # From 1927 to 2064 as spreadsheets count days; from 1989 to 2039 in Unix seconds, and in milliseconds.
 _DATE_RANGES = ((10_000, 60_000), (6e8, 2.2e9), (6e11, 2.2e12))
@@ -148,7 +152,10 @@ def _number_reason(name: str, values: Array) -> str | None:
         return None
     if low > 1900_00_00 and high < 2100_00_00 and _look_like_days(values[:_SAMPLE]):
         return "it holds dates"
-    if _DATE_NAME.fullmatch(name) and any(first <= low and high <= last for first, last in _DATE_RANGES):
+    ranges = (
+        _DATE_RANGES if _DATE_NAME.fullmatch(name) else [_RECENT_DAYS] * bool(_EVENT_NAME.fullmatch(name))
+    )
+    if any(first <= low and high <= last for first, last in ranges):
         return "it holds dates"
     if _named_as_id(name) and _could_be_ids(values):
         return NAMED_AS_ID

@@ -38,6 +38,7 @@ class Source:
     form: str  # the separator, "workbook" or "parquet"
     index: list[str] = field(default_factory=list)  # the columns that hold the index of a pandas frame
     unsaved: dict[str, str] = field(default_factory=dict)  # by column: a formula that has no value
+    stored: set[str] = field(default_factory=set)  # the columns whose decimal mark is ours, not a user's
 
 
 def open_source(path: StrPath, reading: Reading, wanted: Collection[str], note: Note) -> Source:
@@ -135,9 +136,9 @@ def _named(grid: Grid, header: bool | None, note: Note) -> Source:
         if name or as_typed(cells).null_count < len(cells)
     }
     unsaved = {named[i]: cell for i, cell in grid.unsaved.items() if i in named}
-    return Source(
-        _distinct([(name, columns[i]) for i, name in named.items()]), rows, grid.form, unsaved=unsaved
-    )
+    table = _distinct([(name, columns[i]) for i, name in named.items()])
+    stored = {named[i] for i in grid.stored if i in named}
+    return Source(table, rows, grid.form, unsaved=unsaved, stored=stored)
 
 
 def _distinct(named: list[tuple[str, Cells]]) -> dict[str, Cells]:

@@ -207,7 +207,7 @@ class Table:
         if "." in value and "." in column.marks:
             # Only files from places with a decimal comma put points between thousands.
             foreign = "," in marks or form == ";" or (not marks and column.has_hundreds(strictly=form == ","))
-            marks = marks if foreign and form != "workbook" else {"."}
+            marks = marks if foreign and name not in self.source.stored else {"."}
         if len(marks) != 1:
             raise ComposeError(
                 f"{value!r} in row {self.source.rows[row]} of column {name!r} could be a decimal or a "

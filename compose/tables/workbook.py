@@ -56,10 +56,12 @@ class Workbook:
                 else str(cell)
             )
 
-        columns = [
-            pa.chunked_array([list(map(spelled, column))], pa.string()) for column in zip(*cells, strict=True)
+        columns = list(zip(*cells, strict=True))
+        stored = [
+            i for i, column in enumerate(columns) if any(isinstance(c, float) and c % 1 for c in column)
         ]
-        return Grid(columns, "workbook", unsaved)
+        texts = [pa.chunked_array([list(map(spelled, column))], pa.string()) for column in columns]
+        return Grid(texts, "workbook", unsaved, stored)
 
     def _parts(self, prefix: str = "", size: int = -1) -> list[bytes]:
         archive = self._archive

@@ -44,7 +44,12 @@ def test_only_the_formulas_columns_are_needed_in_any_order_and_spelling(compose,
 def test_unfamiliar_rows_are_marked(compose, model):
     Path("new.csv").write_text("Daily dose,weight,ward\n50,70,EAST\n500,70,east\n50,70,roof\n,70,west\n")
     cautions = printed(compose("predict model.json new.csv"))["caution"].tolist()
-    assert cautions == ["", "Daily dose outside the training range", "unseen category in ward", ""]
+    assert cautions == [
+        "",
+        "Daily dose outside the training range",
+        "unseen category in ward",
+        "Daily dose is blank",
+    ]
 
 
 @pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])

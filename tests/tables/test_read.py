@@ -87,6 +87,7 @@ SAME = {
     "footnotes": CLEAN + "\n* estimated\nSource: clinic, 2024\n",
     "padded footnote": CLEAN + ",,,,\nSource: the clinic,,,,\n",
     "units": CLEAN.replace("smoker\n", "smoker\n,years,kg,EUR/year,-\n"),
+    "no units": CLEAN.replace("smoker\n", "smoker\n,-,-,-,\n"),
     "a line under the names": CLEAN.replace("smoker\n", "smoker\n" + ",".join(["----"] * 5) + "\n"),
     "aligned with spaces": EXPECTED.to_csv(sep=" ", index=False, na_rep="NA")
     .replace("5 ", "5    ")
@@ -172,6 +173,7 @@ def test_other_columns_settle_the_decimal_mark(load):
 
 def test_a_stored_number_in_a_workbook_is_never_read_as_thousands(load):
     assert load(workbook(data=[["a", "b"], ["0,5", 1.234], ["1,5", 2.345]]))["b"].tolist() == [1.234, 2.345]
+    assert load(workbook(data=[["a", "b"], ["0,5", "1.234"], ["1,5", 678]]))["b"].tolist() == [1234, 678]
 
 
 def test_the_index_is_the_row_that_a_spreadsheet_shows(load):

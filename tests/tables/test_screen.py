@@ -33,7 +33,7 @@ MISLEADING = {
     **{form: (DAYS.dt.strftime(form), "dates") for form in ("%Y-%m-%d", "%d/%m/%y", "%d %b %Y", "%B %d, %Y")},
     "packed": (DAYS.dt.strftime("%Y%m%d").astype(int), "dates"),
     "birth date": (25_000 + rng.integers(0, 300, ROWS), "dates"),
-    "visit_date": (45_000 + rng.integers(0, 300, ROWS), "dates"),
+    "visit": (45_000 + rng.integers(0, 300, ROWS), "dates"),
     "geometry": ([b"\xff" + rng.bytes(8) for _ in range(ROWS)], "occur once"),
     "one": (1.5, "same value"),
     "word": ("x", "same value"),
