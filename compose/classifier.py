@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 from compose.fit.effects import importances, with_sways
 from compose.fit.labels import check_weights, encode_labels, stated_order
 from compose.fit.methods import methods
+from compose.fit.scorecard import scorecard
 from compose.fit.settings import Settings
 from compose.model import Frontier, Model
 from compose.primitives.errors import ComposeError
@@ -295,6 +296,13 @@ class ComposeClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return frontiers[0] if len(frontiers) == 1 else frontiers
 
     @property
+    def scorecard_(self) -> dict[str, Any]:
+        """Of a points score: the conditions with their points, and the risk at each total."""
+        if (card := scorecard(self.model_)) is None:
+            raise AttributeError("This model is no points score. Fit one with points=5.")
+        return card
+
+    @property
     def library_(self) -> Library:
         return self.model_.library
 
@@ -318,11 +326,12 @@ class ComposeClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self.model_.describe()
 
     def explain(
-        self, X: Any = None, y: Any = None, rows: Sequence[Any] | None = None, subgroups: Any = None
+        self, X: Any = None, y: Any = None, rows: Sequence[Any] | bool | None = None, subgroups: Any = None
     ) -> str:
-        """A self-contained HTML page, which a notebook displays. `rows` are index labels of rows to trace.
+        """A self-contained HTML page, which a notebook displays. It holds no single row unless asked.
 
-        `subgroups` is a Series or DataFrame with a line for each row, within whose values to score too.
+        `rows` are the index labels of rows to trace, or True for a choice of them. `subgroups` is a Series
+        or DataFrame with a line for each row, within whose values to score too.
         """
         from compose.report.explain import page
 

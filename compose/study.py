@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
@@ -82,7 +83,7 @@ class Study:
         positive: Of two classes, the event.
         ignore: Columns that are no inputs.
         cv: Folds of cross-validation; 0 skips it.
-        group: A column: rows that share its value stay in one fold.
+        group: A column: rows that share its value stay in one fold. By default, any id that repeats.
         time: A column: later rows are predicted from earlier ones.
         subgroups: Columns within whose values the predictions are scored too.
         cutoff, sensitivity, miss_cost, false_alarm_cost: How to set the cut-off.
@@ -201,19 +202,35 @@ class Study:
             )
         return Folds.stratified(truth, self.cv, seed)
 
-    def _folds(self, truth: Array, model: Model) -> Folds | None:
-        """The planned folds, with no row on both sides. Only the search knows which columns make a copy."""
+    def _folds(self, truth: Array, model: Model, search: SearchReport) -> Folds | None:
+        """Folds with no case on both sides. Only the search knows the ids, and which columns make a copy."""
         if self._planned is None or not model.schema.fields:
             return None
+        related = self._planned if self.group or self.time else self._by_repeated_id(truth, search)
         first = originals(self.frame[model.schema.columns], self.labels)
         distinct = first == np.arange(len(first))
         if distinct.all():
-            return self._planned
-        if self.group or self.time:
-            return self._planned.without_copies(truth, first)
+            return related or self._planned
+        if related:
+            return related.without_copies(truth, first)
         if np.count_nonzero(np.bincount(truth[distinct]) > 1) < 2:
             return None
         return Folds.by_original(truth, self.cv, self.settings.random_state, first)
+
+    def _by_repeated_id(self, truth: Array, search: SearchReport) -> Folds | None:
+        """Rows that share an id are related. Of several ids, the coarsest that can fill the folds holds."""
+        ids = (self.frame[name] for name, reason in search.left_out.items() if reason == NAMED_AS_ID)
+        for column in sorted(ids, key=pd.Series.nunique):
+            codes, names = pd.factorize(column)
+            if self.cv <= len(names) < column.count():
+                groups = np.where(
+                    codes < 0, len(names) + np.arange(len(codes)), codes
+                )  # a gap is nobody else
+                with suppress(ComposeError):  # a class may lie within one id
+                    return Folds.by_group(
+                        truth, self.cv, self.settings.random_state, pd.Series(groups, name=column.name)
+                    )
+        return None
 
     def cancel(self) -> None:
         """End the run early, as Ctrl-C does, from any thread. It returns the best formula so far."""
@@ -249,7 +266,7 @@ class Study:
         held, notes = None, []
         if self._clock.interrupted:
             notes.append("Interrupted: this is the best formula so far.")
-        elif folds := self._folds(truth, model):
+        elif folds := self._folds(truth, model, search):
             try:
                 advance = stage("folds", f"{doing} again in each of {len(folds.splits)} folds")
                 held = cross_validate(self.frame, truth, model, self.settings, folds, self._clock, advance)
@@ -282,7 +299,6 @@ class Study:
             "columns": model.schema.columns,
             "left_out": dict(search.left_out),
             "copies": search.copies,
-            "repeated_ids": self._repeated_ids(search) if held and not self.group else [],
             "perfect_predictors": giveaways(self.frame, truth, model.schema),
             "found": search.found,
             "searched": not self.settings.formula,
@@ -303,8 +319,3 @@ class Study:
         columns = {f"probability_{name}": p for name, p in zip(model.classes, held.compose.T, strict=True)}
         table = pd.DataFrame({"fold": held.fold, "label": model.classes[held.truth], **columns})
         return table.set_axis(self.frame.index[held.rows]).iloc[np.argsort(held.rows)]
-
-    def _repeated_ids(self, search: SearchReport) -> list[str]:
-        """Ids that several rows share. Such rows flatter a score when they fall into different folds."""
-        ids = (name for name, reason in search.left_out.items() if reason == NAMED_AS_ID)
-        return [name for name in ids if self.frame[name].dropna().duplicated().any()]

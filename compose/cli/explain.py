@@ -37,7 +37,12 @@ def explain(
         list[int] | None,
         typer.Option(metavar="N", help="Trace this row, as the file numbers it. May be repeated."),
     ] = None,
-    no_rows: Annotated[bool, typer.Option("--no-rows", help="Leave single rows' values out.")] = False,
+    many_rows: Annotated[
+        bool | None,
+        typer.Option(
+            "--rows/--no-rows", help="Put a choice of rows on the page; or trace none, even in text."
+        ),
+    ] = None,
     subgroup: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Also score within its values. May be repeated."),
@@ -50,17 +55,19 @@ def explain(
 ) -> None:
     """Show a model's formula, which terms to trust, its frontier, and every step for a row."""
     check_output(output, "page", [model_file, table, *(primitives or ())])
-    if table is None and (row or target or subgroup):
-        raise ComposeError("--row, --subgroup and --target need a table: compose explain MODEL TABLE.")
-    if row and no_rows:
-        raise ComposeError("Give --row or --no-rows, not both.")
+    if table is None and (row or many_rows or target or subgroup):
+        raise ComposeError(
+            "--row, --rows, --subgroup and --target need a table: compose explain MODEL TABLE."
+        )
+    if row and many_rows is not None:
+        raise ComposeError("Give only one of --row, --rows and --no-rows.")
 
     from compose.cli.explain_text import gather, say_findings
     from compose.model import Model
     from compose.report.findings import Evidence
     from compose.tables.read import find_names
 
-    model, rows = Model.load(model_file, primitives or ()), [] if no_rows else row or None
+    model, rows = Model.load(model_file, primitives or ()), [] if many_rows is False else row or None
     frame = labels = subgroups = None
     if table:
         whole, frame, labels = _read(table, model, target, bool(target or subgroup), reading)
@@ -68,7 +75,7 @@ def explain(
     if output:
         from compose.report.explain import page
 
-        _write(output, page(model, frame, labels, rows, subgroups).encode())
+        _write(output, page(model, frame, labels, row or many_rows or None, subgroups).encode())
     if output and not as_json:
         return
     result = gather(model, Evidence(model, frame, labels, subgroups) if table else None, rows)

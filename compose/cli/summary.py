@@ -136,8 +136,6 @@ def _say_validation(result: Result) -> None:
         say(f"  Difference in AUC: {validation['auc_lead']:+.3f} ({low:+.3f} to {high:+.3f}): {verdict}.")
     if not result["searched"]:
         say("  If these terms were chosen by looking at these rows, the score still flatters them.")
-    for name in result["repeated_ids"]:
-        say(f"  Several rows share one {name}. If they are related, score again with --group.")
 
 
 def _say_confusion(result: Result, which: str) -> None:

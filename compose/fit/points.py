@@ -209,7 +209,7 @@ def _program(conditions: list[Expression], flags: Array, likelihood: Binary) -> 
     options *= np.where(free[1:] < 0, -1, 1)
     fits = [likelihood.fit((points @ flags)[None], _RIDGE * points @ points) for points in options]
     # Larger numbers are harder to add up, so they have to earn their place too.
-    best = np.argmin([_cost(fit) for fit in fits] + _LEAST_GAIN / 10 * np.abs(options).max(axis=1))
+    best = np.argmin([_cost(fit) for fit in fits] + _LEAST_GAIN / 2 * np.abs(options).max(axis=1))
     intercept, unit = fits[best].coefficients[0].tolist()
     short = shorten(unit, 0.01 * abs(unit))
     shares = np.average(flags, axis=1, weights=likelihood.weight)

@@ -34,11 +34,19 @@ def scorecard(model: Model) -> dict[str, Any] | None:
     for number in points:
         totals |= {total + number for total in totals}
     risks = both_sides(program.intercept + unit * np.array(sorted(totals), float))[1]
+    blank = model.inputs(pd.DataFrame(None, [0], model.columns_used))
     return {
         "event": f"{model.target} = {model.classes[1]}",
         "conditions": [
-            {"condition": _in_words(expression, model), "term": to_text(expression), "points": number}
-            for expression, number in zip(program.expressions, points, strict=True)
+            {
+                "condition": _in_words(expression, model),
+                "term": to_text(expression),
+                "points": number,
+                "holds_if_blank": bool(share),
+            }
+            for expression, number, share in zip(
+                program.expressions, points, program.shares(blank)[0], strict=True
+            )
         ],
         "risks": [
             {"points": total, "risk": risk, "positive": risk > model.cutoff}

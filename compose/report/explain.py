@@ -1,6 +1,7 @@
 """A model explained in HTML: one self-contained page, or parts of it for a notebook."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,22 +30,23 @@ def page(
     model: Model,
     frame: Any = None,
     labels: Any = None,
-    rows: Sequence[Any] | None = None,
+    rows: Sequence[Any] | bool | None = None,
     subgroups: Any = None,
 ) -> Page:
-    """The whole page. A table adds the steps and the traced rows, and its labels the scores.
+    """The whole page. A table adds the effects and the steps, and its labels the scores.
 
-    `rows` are the index labels of the rows to trace. By default the page holds every row of a short table.
+    Pages get passed on, so one holds single rows only on request: `rows` are their index labels, or True
+    for every row of a short table and a choice of a long one's.
     """
     if frame is None and (labels is not None or rows or subgroups is not None):
         raise ComposeError("Labels, rows and subgroups need the table that they belong to.")
     evidence = None if frame is None else Evidence(model, frame, labels, subgroups)
     context = _context(model, evidence)
     found, traces = context["found"], []
-    if evidence:
+    if evidence and rows is not None and rows is not False:
         cells = sum(program.size for program in model.programs)
         room = int(np.clip(_MOST_CELLS // cells, 8, MOST_ROWS))
-        traces = evidence.traces(evidence.notable(room) if rows is None else evidence.places(rows))
+        traces = evidence.traces(evidence.notable(room) if rows is True else evidence.places(rows))
     return render(
         "report/explain.html",
         title=f"A formula for {model.target}",
@@ -100,12 +102,15 @@ def _section(model: Model, index: int, evidence: Evidence | None) -> dict[str, A
     elif len(classes) == 2:
         sides[1] = f"{model.target} = {classes[0]}"
     most = _MOST_PANELS // len(model.programs)
+    groups = panels.term_panels(program, *evidence.contrast(position), most) if evidence else []
+    if groups and len(groups) == len(program.terms):
+        groups[-1][-1] = replace(groups[-1][-1], title=findings.score_name(model))
     return {
         "outcome": model.outcomes[index],
         "sides": sides,
         "program": program,
         "pipeline": pipeline_picture(model, index),
-        "panels": panels.term_panels(program, *evidence.contrast(position), most) if evidence else [],
+        "panels": groups,
     }
 
 

@@ -160,12 +160,15 @@ def subgroups(found: Sequence[Result]) -> Grid:
 
 def card(scorecard: Result) -> tuple[Grid, Grid]:
     """The conditions, and the risk at each total."""
-    conditions = [[line["condition"], f"{line['points']:+d}"] for line in scorecard["conditions"]]
+    conditions = [
+        [line["condition"], f"{line['points']:+d}", str(line["points"] * line["holds_if_blank"])]
+        for line in scorecard["conditions"]
+    ]
     risks = [
         [str(line["points"]), percent(line["risk"]), "yes" if line["positive"] else "no"]
         for line in scorecard["risks"]
     ]
     return (
-        Grid(["condition", "points"], conditions, "lr"),
+        Grid(["condition", "points", "if not known"], conditions, "lrr"),
         Grid(["total", f"risk of {scorecard['event']}", "above the cut-off"], risks, "rrl"),
     )

@@ -98,10 +98,14 @@ def test_group_folds_expose_what_random_folds_hide(fit):
     assert "farm" not in grouped["columns"]
 
 
-def test_ids_that_repeat_prompt_for_group_folds(fit, patients):
-    patients.assign(id=np.arange(240) // 4).to_csv("patients.csv", index=False)
-    assert fit("--cv 2 --json").json["repeated_ids"] == ["id"]
-    assert fit("--cv 2 --group id --json").json["repeated_ids"] == []
+def test_rows_that_share_an_id_stay_in_one_fold_unless_it_is_ignored(fit, patients, searched):
+    ids = (np.arange(240) // 4).astype(object)
+    ids[5] = None
+    patients.assign(id=ids).to_csv("patients.csv", index=False)
+    assert "(each id in one fold)" in fit("--cv 2").out
+    first, second = (set(ids[frame.index - 2]) - {None} for frame, _ in searched[1:])
+    assert not first & second
+    assert fit("--cv 2 --ignore id --json").json["cross_validation"]["scheme"] == "stratified"
 
 
 def test_time_folds_follow_the_dates(fit, searched):

@@ -49,9 +49,10 @@ def test_explain_gives_scripts_the_same_figures(run, clinic):
 
 
 def test_explain_writes_a_page(run):
-    assert run("explain model.json table.csv -o page.html") == ""
+    assert run("explain model.json table.csv --rows -o page.html") == ""
     assert Path("page.html").read_text("utf-8").count("<option>") == 300
-    assert "<option>" not in run("explain model.json table.csv --no-rows -o -")
+    assert "<option>" not in run("explain model.json table.csv -o -")
+    assert "Row 2" not in run("explain model.json table.csv --no-rows")
 
 
 def test_edit_adopts_a_frontier_program_without_the_old_scores(run):

@@ -60,13 +60,13 @@ def test_a_long_table_gives_a_small_page_that_shows_a_rare_class(clinic):
     evidence = Evidence(model, long, labels)
     assert evidence.contrast(1)[1].sum() == 4
     assert evidence.scores()["rows"] == 200_000
-    assert len(page(model, long, labels)) < 400_000
+    assert len(page(model, long, labels, rows=True)) < 400_000
     assert re.findall(r"<option>row (\d+)", page(model, long, rows=[199_999, 5])) == ["199999", "5"]
 
 
-def test_a_page_can_leave_the_rows_out_and_needs_no_table_or_term(clinic, build):
+def test_a_page_leaves_the_rows_out_and_needs_no_table_or_term(clinic, build):
     model, frame, labels = clinic
-    assert "<script>" not in page(model, frame, labels, rows=[])
+    assert "<script>" not in page(model, frame, labels) + page(model, frame, labels, rows=[])
     assert "Give a labelled table" in page(model)
     assert "Nothing was found" in page(build(frame, []), frame, labels)
 

@@ -19,7 +19,7 @@ def cells(tab, selector):
 
 
 def test_choosing_a_row_shows_its_steps_and_shares(clinic, show):
-    tab = show(page(*clinic))
+    tab = show(page(*clinic, rows=True))
     tab.select_option("#row", index=2)
     assert "log(lab_value) is undefined" in tab.inner_text(".warning")
     assert dict(cells(tab, ".trace > :last-child"))["log(lab_value)"] == "undefined"
@@ -74,7 +74,7 @@ def test_users_text_stays_text(build, show):
     programs = [[f"twice({name})", f"(kind == {text!r})"] for name, text in zip(names, HOSTILE, strict=True)]
     model = build(frame, *programs, classes=HOSTILE, primitives=primitive(twice), target=HOSTILE[0])
     for html, scripts in (
-        (page(model, frame, HOSTILE * 2, subgroups=frame.kind), 1),
+        (page(model, frame, HOSTILE * 2, True, frame.kind), 1),
         (notebook_html(model), 0),
     ):
         tab = show(html)
@@ -87,7 +87,7 @@ def test_ordered_classes_show_every_probability(clinic, build, show):
     frame = clinic[1]
     model = build(frame, ["dose"], classes=("low", "mid", "high"), link="ordinal")
     model = replace(model, programs=(replace(model.programs[0], cuts=(0.0, 2.0)),))
-    tab = show(page(model, frame, model.predict(frame)))
+    tab = show(page(model, frame, model.predict(frame), rows=True))
     tab.select_option("#row", index=1)  # a dose of 6 scores 2, which is the upper cut
     shares = {row[0]: row[1] for row in cells(tab, ".trace > :first-child")}
     assert (shares["score"], shares["probability of high"]) == ("2", "0.5")
@@ -105,7 +105,9 @@ def test_a_notebook_shows_the_page_in_a_frame_and_fragments_leave_it_alone(clini
     outside = "<h2 id=mine>Mine</h2>"
     style = "JSON.stringify(getComputedStyle(document.getElementById('mine')).font)"
     before = show(outside).evaluate(style)
-    tab = show(page(*clinic)._repr_html_() + outside + notebook_html(clinic[0]) + steps_html(*clinic))
+    tab = show(
+        page(*clinic, rows=True)._repr_html_() + outside + notebook_html(clinic[0]) + steps_html(*clinic)
+    )
     assert tab.evaluate(style) == before
     frame = tab.frame_locator("iframe")
     frame.locator("#row").select_option(index=2)
@@ -120,7 +122,7 @@ def test_vectors_and_extreme_values_draw_without_a_fault(build, show):
     terms = ["mean(diff(pair))", "peak(standardise(curve), 0.5, 0.4)", "flat", "log(below)", "mean(curve)"]
     model = build(frame, terms, primitives=["arithmetic", "signal"], vectors=vectors)
     for labels in (None, ["yes"] * 30, ["yes", None, "no"] * 10):
-        tab = show(page(model, frame, labels))
+        tab = show(page(model, frame, labels, rows=True))
         assert tab.locator(".dots").count() == tab.locator(".line").count() / 3 > 0
         assert not any("nan" in path or "inf" in path for path in tab.eval_on_selector_all("path", _PATHS))
 

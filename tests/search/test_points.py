@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compose import Column, ComposeClassifier, Scalar, Vector, primitive
-from compose.fit.scorecard import scorecard
 
 
 def patients(seed, rows):
@@ -15,7 +14,7 @@ def patients(seed, rows):
 
 
 def lines(clf):
-    return {line["condition"]: line["points"] for line in scorecard(clf.model_)["conditions"]}
+    return {line["condition"]: line["points"] for line in clf.scorecard_["conditions"]}
 
 
 def test_a_planted_score_comes_back():
@@ -35,12 +34,14 @@ def test_a_planted_score_comes_back():
 def test_the_card_worked_by_hand_is_what_the_model_predicts(seed, most):
     rng, X = patients(seed, 200)
     clf = ComposeClassifier(points=most).fit(X, X.age / 10 - X.bp / 15 + 2 > rng.logistic(size=200))
-    card = scorecard(clf.model_)
+    card = clf.scorecard_
     assert len(card["conditions"]) <= most
     assert all(1 <= abs(line["points"]) <= 5 for line in card["conditions"])
     totals = sum(line["points"] * X.eval(line["term"]) for line in card["conditions"])
     risks = {line["points"]: line["risk"] for line in card["risks"]}
     np.testing.assert_allclose(totals.map(risks), clf.predict_proba(X)[:, 1])
+    unknown = sum(line["points"] * line["holds_if_blank"] for line in card["conditions"])
+    assert risks[unknown] == pytest.approx(clf.predict_proba(X[:1].map(lambda cell: None))[0, 1])
 
 
 def test_an_exact_rule_is_one_condition_and_noise_is_none():

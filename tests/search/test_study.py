@@ -60,7 +60,7 @@ def test_no_fold_trains_on_a_copy_of_a_row_that_it_holds_out(folds):
     study = Study(repeated, "y", cv=3, effort=0.05, ignore=[] if folds else ["batch"], **folds)
     result = study.run()
     assert not result.report["found"]
-    for train, test in study._folds(repeated.y.to_numpy(), result.model).splits:
+    for train, test in study._folds(repeated.y.to_numpy(), result.model, result.search).splits:
         assert not set(repeated.index[train]) & set(repeated.index[test])
 
 
