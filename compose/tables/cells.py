@@ -21,6 +21,10 @@ def is_text(cells: Cells) -> bool:
     return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
 
 
+def is_number(cells: Cells) -> bool:
+    return bool(pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type))
+
+
 def as_typed(cells: Cells, guarded: bool = True) -> Cells:
     """The cells without spaces around them or the guard against formulas. Empty ones are null."""
     # As signed bytes, spaces, the apostrophe and all that is not ASCII lie below "(".

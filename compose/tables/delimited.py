@@ -113,7 +113,10 @@ def _separator(lines: list[str]) -> str:
     spaced = sum(
         " " in line and ('" "' in line or any(map(NUMBER.fullmatch, line.split(" ")))) for line in lines
     )
-    dialects = [SimpleDialect(separator, '"', "") for separator in ",;\t|" + " " * (2 * spaced >= len(lines))]
+    dialects = [
+        SimpleDialect(separator, '"', "")
+        for separator in ",;\t|" + " " * (2 * spaced >= len(lines) > 0 and " " in lines[0])
+    ]
     scores = ConsistencyDetector().compute_consistency_scores("\n".join(lines) + "\n", dialects)
     return max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter or ","
 

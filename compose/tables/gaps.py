@@ -1,11 +1,17 @@
 """Values that may stand for no value: -999 among readings, and NA among words."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array
+from compose.tables.cells import Cells, blanked, is_number, is_text, without
+from compose.tables.names import name_key
+from compose.tables.spelling import fold
 
 # Runs of nines, as in -999, 9999 and -999.9; well logs' -999.25; and the ends of a 16-bit number.
 _STAND_IN = re.compile(r"-9|-?9{2,}(\.9+)?|-999\.25|-3276[78]|32767|65535")
@@ -25,6 +31,35 @@ _YES_OR_NO = {
     "+",
     "-",
 }
+
+
+class StatedGaps:
+    """What the user says is a gap: "-999" in any column, or "age=99" in one."""
+
+    def __init__(self, gaps: Sequence[str], names: Sequence[str]) -> None:
+        texts = [str(gap) for gap in ([gaps] if np.isscalar(gaps) else gaps)]
+        self.guessing = "" not in texts  # whether NA and -999 may be gaps without being stated
+        self._by_column: dict[str, set[str]] = {}
+        for gap in filter(None, texts):
+            column, _, value = gap.rpartition("=")
+            if column and name_key(column) not in map(name_key, names):
+                raise ComposeError(f"--gap {gap} names no column of the table.")
+            self._by_column.setdefault(name_key(column), set()).add(fold(value))
+
+    def blank(self, name: str, cells: Cells) -> Cells:
+        """The cells with their stated gaps as nulls. A gap stated as -999 is also -999.0."""
+        stated = {gap for key in ("", name_key(name)) for gap in self._by_column.get(key, ())}
+        if stated and is_text(cells):
+            return without(cells, stated | {f"{gap}.0" for gap in stated})
+        amounts = [
+            float(gap.replace(",", "."))
+            for gap in stated
+            if re.fullmatch(r"-?\d+([.,]\d+)?(e[+-]?\d+)?", gap)
+        ]
+        if amounts and is_number(cells):
+            kind = cells.type if pa.types.is_floating(cells.type) else pa.float64()
+            return blanked(cells, pc.is_in(cells.cast(kind, safe=False), pa.array(amounts).cast(kind)))
+        return cells
 
 
 def could_stand_in(value: float | None) -> bool:

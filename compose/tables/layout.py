@@ -17,6 +17,10 @@ Row = list[str]
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?")
 _PROSE = re.compile(r"[#*†].*|(?=.*[^\W\d]{2}).*[ :].*", re.DOTALL)
+_REMARK = re.compile(r"[*†].*|# .*|\D*: .*|(\S+ ){4}.*", re.DOTALL)
+_RESULT = re.compile(
+    r"n\.?d\.?|[bl]?lo[dq]|b[dq]l|trace|neg|pos|[+-]?inf", re.IGNORECASE
+)  # of an assay: no unit
 _ROWS_BELOW = 10  # enough to see that a column holds numbers, and too few for a stray cell to hide it
 
 
@@ -115,7 +119,11 @@ def _is_a_case(names: Row, rows: list[Row]) -> bool:
     numbers = [_value(name) for name in names if NUMBER.fullmatch(name)]
     # Positions, years and wavelengths make good names, and they rise in even steps.
     steps = np.diff(numbers)
-    if len(steps) > 1 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=0.1):
+    rising = numbers == [0, 1] or (len(steps) > 1 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=0.1))
+    if (
+        rising
+        and sum(any(name in row[i : i + 1] for row in rows) for i, name in enumerate(names)) <= len(names) / 2
+    ):
         return False
     alike = 0
     for i, name in enumerate(names):
@@ -143,8 +151,11 @@ def _holds_units(row: Row, rows: list[Row]) -> bool:
         return True
     words = _words_above_numbers(row, rows)
     others = [(i, cell) for i, cell in enumerate(row) if _is_word(cell) and cell not in words]
-    recurs = any(cell in below[i : i + 1] for i, cell in others for below in rows)
-    return len(words) > bool(others) and not recurs
+    # A label that recurs below, or an id, makes it a case.
+    a_case = any(
+        re.search(r"\d", cell) or any(cell in below[i : i + 1] for below in rows) for i, cell in others
+    )
+    return len(words) > bool(others) and not a_case and not any(map(_RESULT.fullmatch, words))
 
 
 def _is_word(cell: str) -> bool:
@@ -199,6 +210,8 @@ def _end(grid: Grid, names: Row, start: int, filled: Array) -> int:
             return apart and among_numbers and bool(_PROSE.fullmatch(text))
         if _TOTAL.fullmatch(fold(text)) or not any(row[: first + 1]):
             return False
+        if len(row) == len(names) and not apart:  # it may as well be a case that has only its name
+            return bool(_REMARK.fullmatch(text)) and not any(map(_REMARK.fullmatch, above))
         return among_numbers or bool(
             _PROSE.fullmatch(text) and (apart or not any(map(_PROSE.fullmatch, above)))
         )

@@ -15,14 +15,22 @@ import pyarrow.compute as pc
 from compose.files import StrPath
 from compose.primitives.errors import ComposeError, ComposeWarning
 from compose.primitives.formula import format_constant
-from compose.tables.cells import Cells, all_match, as_lossless, as_typed, as_words, blanked, is_text, without
-from compose.tables.gaps import among_codes, could_stand_in, doubtful_label, stand_in
+from compose.tables.cells import (
+    Cells,
+    all_match,
+    as_lossless,
+    as_typed,
+    as_words,
+    is_number,
+    is_text,
+    without,
+)
+from compose.tables.gaps import StatedGaps, among_codes, could_stand_in, doubtful_label, stand_in
 from compose.tables.grid import on_all_cores
-from compose.tables.names import name_key
 from compose.tables.numbers import Numbers
 from compose.tables.reading import Reading
 from compose.tables.source import open_source
-from compose.tables.spelling import GAPS, GAPS_AMONG_NUMBERS, NUMBER, fold
+from compose.tables.spelling import GAPS, GAPS_AMONG_NUMBERS, fold
 
 _PLAIN_NUMBER = r"^[+-]?(0|[1-9]\d*)([.,](0+|\d*[1-9]))?$"  # not 01 or 1.10, which a number would rewrite
 _EVIDENCE_ROWS = 2000
@@ -46,16 +54,15 @@ class Table:
     def __init__(self, path: StrPath, reading: Reading, wanted: Collection[str] = ()) -> None:
         if unknown := set(reading) - set(Reading.__annotations__):
             raise TypeError(f"{min(unknown)!r} is not an option for reading a table.")
-        self._decimal, gaps = reading.get("decimal"), reading.get("gaps", ())
+        self._decimal = reading.get("decimal")
         if self._decimal not in (None, ".", ","):
             raise ComposeError(f"the decimal mark is . or , and not {self._decimal!r}.")
-        self._gaps = [str(gap) for gap in ([gaps] if isinstance(gaps, str | int | float) else gaps)]
-        self._guessing = "" not in self._gaps
         say = reading.get("note") or (lambda text: warnings.warn(text, ComposeWarning, stacklevel=2))
         self._note = lambda text: say(f"{_title(path)}: {text}")
         self.signs: dict[str, str] = {}
         self.source = open_source(path, reading, wanted, self._note)
         self.names = list(self.source.columns)
+        self._gaps = StatedGaps(reading.get("gaps", ()), self.names)
         # A copy, since a column's text is let go as soon as it has been read.
         self._heads = [
             pa.chunked_array([pa.concat_arrays(cells[:_EVIDENCE_ROWS].chunks)])
@@ -100,39 +107,38 @@ class Table:
     def codes(self, name: str, known: Collection[str] | None = None) -> Cells:
         """Categories. A `known` level is never a gap, whatever it is called."""
         cells = self._checked(name)
-        return self._words(name, cells, known) if is_text(cells) else self._without_stated(name, cells)
+        return self._words(name, cells, known) if is_text(cells) else cells
 
     def labels(self, name: str, known: Collection[str] = ()) -> Cells:
         """Classes: numbers only where that rewrites none. `known` are those of a model, if they are words."""
         cells = self._checked(name)
         if not is_text(cells):
-            return self._without_stated(name, cells.cast(getattr(cells.type, "value_type", cells.type)))
-        cells = without(cells, self._stated(name))
+            return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
         bare = without(cells, GAPS_AMONG_NUMBERS)
         if not known and bare.null_count < len(bare) and all_match(bare, _PLAIN_NUMBER):
             return self.values(name, seen=(-np.inf, np.inf) if pc.count_distinct(bare).as_py() < 3 else None)
         counts = _counts(cells)
-        if self._guessing and not known and (word := doubtful_label(counts)):
+        if self._gaps.guessing and not known and (word := doubtful_label(counts)):
             raise ComposeError(
                 f"{counts[word]:,} rows have the label {word!r} in column {name!r}. If they have no label, "
                 f"add --gap {word}. If {word} is a class, add --gap ''."
             )
-        gaps = (GAPS if "+" in counts else GAPS | {"-"}) - set(map(fold, known)) if self._guessing else ()
-        return as_words(self._without_stated(name, without(cells, gaps)))
+        gaps = (
+            (GAPS if "+" in counts else GAPS | {"-"}) - set(map(fold, known)) if self._gaps.guessing else ()
+        )
+        return as_words(without(cells, gaps))
 
     def values(self, name: str, seen: tuple[float, float] | None = None) -> Cells:
         """Numbers if the column holds nothing else, or words. No value in the range `seen` is doubted."""
         cells = self._checked(name)
         if is_text(cells):
-            stated = self._stated(name)
-            column = Numbers.find(without(cells, stated) if stated else cells)
+            column = Numbers.find(cells)
             if column is None:
                 return self._words(name, cells, None)
             if column.sign:
                 self.signs[name] = column.sign
-            cells = column.read(self._mark(name, column))
-        cells = self._without_stated(name, cells)
-        if self._guessing and _is_number(cells):
+            cells = self._gaps.blank(name, column.read(self._mark(name, column)))
+        if self._gaps.guessing and is_number(cells):
             self._refuse_stand_in(name, cells, seen)
         return cells
 
@@ -142,41 +148,13 @@ class Table:
                 f"the formula in cell {cell}, of column {name!r}, has no saved value. Open the workbook in a "
                 "spreadsheet and save it, or leave the column out."
             )
-        return self.stored(name)
+        return self._gaps.blank(name, self.stored(name))
 
     def _words(self, name: str, cells: Cells, known: Collection[str] | None) -> Cells:
         if known is None:
             known = ["NA"] if among_codes(_counts(cells)) else []
-        gaps = GAPS - set(map(fold, known)) if self._guessing else set()
-        return as_words(self._without_stated(name, without(cells, gaps | self._stated(name))))
-
-    def _stated(self, name: str) -> set[str]:
-        """The spellings of a gap that the user gave for this column, or for all."""
-        stated = set()
-        for gap in filter(None, self._gaps):
-            column, _, value = gap.rpartition("=")
-            if column and name_key(column) not in self._keys:
-                raise ComposeError(f"--gap {gap} names no column of the table.")
-            if not column or name_key(column) == name_key(name):
-                stated.add(fold(value))
-        return stated
-
-    @cached_property
-    def _keys(self) -> set[str]:
-        return set(map(name_key, self.names))
-
-    def _without_stated(self, name: str, cells: Cells) -> Cells:
-        """A gap stated as -999 is also -999.0."""
-        numbers = [gap.replace(",", ".") for gap in self._stated(name) if NUMBER.fullmatch(gap)]
-        amounts = pd.to_numeric(pd.Series(numbers, dtype=object), errors="coerce").dropna().tolist()
-        if amounts and is_text(cells):
-            return without(cells, [f"{amount:.0f}.0" for amount in amounts if amount % 1 == 0])
-        if amounts and _is_number(cells):
-            kind = cells.type if pa.types.is_floating(cells.type) else pa.float64()
-            return blanked(
-                cells, pc.is_in(cells.cast(kind, safe=False), pa.array(amounts, pa.float64()).cast(kind))
-            )
-        return cells
+        gaps = GAPS - set(map(fold, known)) if self._gaps.guessing else set()
+        return as_words(without(cells, gaps))
 
     def _refuse_stand_in(self, name: str, cells: Cells, seen: tuple[float, float] | None) -> None:
         ends = [end.as_py() for end in pc.min_max(cells).values()]
@@ -216,10 +194,6 @@ class Table:
         return min(marks)
 
 
-def _is_number(cells: Cells) -> bool:
-    return bool(pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type))
-
-
 def _counts(cells: Cells) -> dict[str, int]:
     """How often each word occurs, if there are few."""
     tally = pc.value_counts(cells.drop_null())
@@ -227,6 +201,6 @@ def _counts(cells: Cells) -> dict[str, int]:
 
 
 def _for_pandas(cells: Cells) -> Any:
-    if _is_number(cells):
+    if is_number(cells):
         return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in cells.chunks])
     return cells.to_pandas(date_as_object=False).array

@@ -434,3 +434,18 @@ def test_a_time_of_day_counts_from_midnight():
     assert (read_dates(pd.Series(["10:30", "1:15 pm", "12:00 am"])) / pd.Timedelta(hours=1)).round(
         6
     ).tolist() == [10.5, 13.25, 0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,a\nAnn,1\nBo,2\nCy Lee,\n",
+        "id,a,b\nP1,ND,ND\nP2,2,3\nP3,4,5\n",
+        "a,b,y\n<0.5,<0.1,1\n2,3,0\n4,5,1\n",
+        "#id,a\n#1,2\n#2,3\n#3,4\n",
+        "0,1,y\n0.3,1.2,a\n0.1,0,b\n0.5,2,a\n",
+        "ward\nBay 1\nBay 2\nBay 3\n",
+    ],
+)
+def test_no_case_is_taken_for_units_notes_or_names(load, text):
+    assert len(load(text)) == 3
