@@ -87,32 +87,36 @@ def score(
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column of labels, if not named as in training.")
     ] = None,
+    subgroup: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Also score each of its values or quarters. May be repeated."),
+    ] = None,
     primitives: shared.Primitives = None,
     as_json: shared.Json = False,
     *,
     reading: shared.Reading,
 ) -> None:
     """Score a saved model on a labelled table."""
-    from compose.cli.summary import describe_labels, say_score
-    from compose.fit import metrics
+    from compose.cli.summary import say_score
+    from compose.fit.assessment import assess, subgroups_of
     from compose.model import Model
+    from compose.report.findings import describe_labels
     from compose.tables.for_model import read_for_model
     from compose.tables.labels import class_positions, labelled_rows
-    from compose.tables.read import find_column
+    from compose.tables.names import find_column, find_names
 
     model = Model.load(model_file, primitives or ())
-    frame, inputs = read_for_model(table, model, target or model.target, **reading)
+    frame, inputs = read_for_model(table, model, target or model.target, also=subgroup or (), **reading)
     target = find_column(frame, target or model.target)
     frame, unlabelled = labelled_rows(frame, target)
     inputs = inputs.loc[frame.index]
     truth, probability = class_positions(frame[target], model.classes.tolist()), model.predict_proba(inputs)
+    subgroups = subgroups_of(frame[find_names(frame.columns.tolist(), subgroup or ())])
     result = {
         **describe_labels(model, truth, unlabelled),
-        "rows": len(truth),
         "marked_rows": sum(map(bool, model.marks(inputs))),
-        **metrics.scores(truth, probability, model.cutoff),
+        **assess(truth, probability, model.cutoff, subgroups),
         "cutoff_rule": model.facts.get("cutoff_rule"),
-        "confusion": metrics.confusion(truth, probability, model.cutoff),
     }
     (say_json if as_json else say_score)(result)
 

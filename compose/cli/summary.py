@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 from compose.cli.options import say, say_table
 from compose.report import grids
-from compose.report.findings import describe_labels as describe_labels
 from compose.report.grids import Result
 
 

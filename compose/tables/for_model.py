@@ -1,6 +1,6 @@
 """Read a new table the way that a model's training table was read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Unpack
 
@@ -22,13 +22,14 @@ def read_for_model(
     model: Model,
     target: str | None = None,
     *,
+    also: Iterable[str] = (),
     as_text: bool = False,
     **reading: Unpack[Reading],
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The whole table, and the columns that the model uses, under the model's names for them.
 
-    In the whole table only the labels are interpreted. Other cells keep their spelling, as numbers where
-    that loses nothing, or all `as_text`, which is quicker.
+    In the whole table the labels and the columns in `also` are interpreted. Other cells keep their spelling,
+    as numbers where that loses nothing, or all `as_text`, which is quicker.
     """
     used = model.columns_used
     with naming(path):
@@ -48,6 +49,8 @@ def read_for_model(
         shown: dict[str, Callable[[str], Cells]] = dict.fromkeys(
             table.names, table.stored if as_text else table.carried
         )
+        for name in find_names(table.names, also):
+            shown[name] = _role(table, *fields[name]) if name in fields else table.values
         for name in table.names:
             if target and name_key(name) == name_key(target):
                 shown[name] = _label_role(table, model)

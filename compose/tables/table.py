@@ -113,7 +113,7 @@ class Table:
         """Classes: numbers only where that rewrites none. `known` are those of a model, if they are words."""
         cells = self._checked(name)
         if not is_text(cells):
-            return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+            return cells
         bare = without(cells, GAPS_AMONG_NUMBERS)
         if not known and bare.null_count < len(bare) and all_match(bare, _PLAIN_NUMBER):
             return self.values(name, seen=(-np.inf, np.inf) if pc.count_distinct(bare).as_py() < 3 else None)
@@ -137,7 +137,7 @@ class Table:
                 return self._words(name, cells, None)
             if column.sign:
                 self.signs[name] = column.sign
-            cells = self._gaps.blank(name, column.read(self._mark(name, column)))
+            cells = self._gaps.blank(name, column.read(self._mark(name, column, seen)))
         if self._gaps.guessing and is_number(cells):
             self._refuse_stand_in(name, cells, seen)
         return cells
@@ -173,7 +173,7 @@ class Table:
         found = (Numbers.find(as_typed(cells)) for cells in self._heads)
         return {column.marks for column in found if column and len(column.marks) == 1}
 
-    def _mark(self, name: str, column: Numbers) -> str:
+    def _mark(self, name: str, column: Numbers, seen: tuple[float, float] | None) -> str:
         """The column's decimal mark. Where its own values leave that in doubt, the other columns decide."""
         form, row = self.source.form, column.doubtful_row()
         if self._decimal and self._decimal in column.marks:
@@ -185,6 +185,10 @@ class Table:
         if "." in value and "." in column.marks:
             # Only files from places with a decimal comma put points between thousands.
             foreign = "," in marks or form == ";" or (not marks and column.has_hundreds(strictly=form == ","))
+            # A model that has seen rents from 400 to 3,000 doubts one of 1.794.
+            foreign |= bool(
+                seen and not marks and 10 * float(value) < seen[0] <= 1000 * float(value) <= seen[1]
+            )
             marks = marks if foreign and name not in self.source.stored else {"."}
         if len(marks) != 1:
             raise ComposeError(

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from compose.agents.base import built_in, make_agent
+from compose.cli.main import app
 from compose.model import Model
 from compose.tables.read import read_table
 
@@ -124,3 +126,48 @@ def test_a_run_that_is_named_like_an_agent_is_the_one_that_plays(compose):
         assert compose(f"train --agent q -o {folder} --steps 50 --tasks 0").status == 0
     assert compose("train --agent q -o q --steps 50 --tasks 0").out.strip().endswith("--agent ./q")
     assert type(make_agent("q")) is type(make_agent("./q")) is not type(built_in("q"))
+
+
+def test_blank_inputs_are_marked_and_none_at_all_get_no_class(compose, model):
+    Path("new.csv").write_text("id,Daily dose,weight,ward\na,,70,west\nb,,,\nc,50,70,west\n")
+    table = printed(compose("predict model.json new.csv"))
+    assert table["caution"].str.contains("blank").tolist() == [True, True, False]
+    assert (table[["probability", "prediction"]] == "").to_numpy().tolist() == [[0, 0], [1, 1], [0, 0]]
+
+
+def test_codes_stay_as_typed_from_fit_to_predict(compose):
+    codes = ["01067", "1067", "1.10", "1.1"] * 15
+    Path("codes.csv").write_text(
+        "code,y\n" + "".join(f"{code},{len(code) // 5 + code.endswith('0')}\n" for code in codes)
+    )
+    assert compose("fit codes.csv --target y --category code --cv 0 --effort 0.05 -o codes.json").status == 0
+    table = pd.read_csv(io.StringIO(compose("predict codes.json codes.csv").out), dtype=str)
+    assert table["code"].tolist() == codes
+    assert table["prediction"].tolist() == table["y"].tolist()
+
+
+def test_every_command_that_reads_a_table_takes_the_same_options():
+    def commands(group):
+        for command in group.commands.values():
+            yield from commands(command) if hasattr(command, "commands") else [command]
+
+    for command in commands(typer.main.get_command(app)):
+        if any("TABLE" in (slot.metavar or "") for slot in command.params) or command.name == "record":
+            flags = {flag for slot in command.params for flag in (*slot.opts, *slot.secondary_opts)}
+            assert flags >= {"--sheet", "--encoding", "--decimal", "--gap", "--no-header"}, command.name
+
+
+def test_scores_by_subgroup_and_intervals(compose, model, patients):
+    groups = compose("score model.json patients.csv --subgroup WARD --json").json["subgroups"]
+    assert {group["value"]: group["rows"] for group in groups} == patients["ward"].value_counts().to_dict()
+    table = printed(compose("predict model.json patients.csv --intervals"))
+    assert table["probability"].between(table["probability_low"], table["probability_high"]).all()
+
+
+def test_the_training_range_shows_that_a_point_may_mark_thousands(compose):
+    rents = "rent\ty\n" + "".join(f"{rent}\t{int(rent > 1500)}\n" for rent in range(400, 3000, 90))
+    Path("rents.tsv").write_text(rents)
+    Path("new.tsv").write_text("rent\ty\n1.794\t1\n")
+    assert compose("fit rents.tsv --target y --cv 0 --effort 0.05 -o rents.json").status == 0
+    assert "--decimal" in compose("predict rents.json new.tsv").err
+    assert printed(compose("predict rents.json new.tsv --decimal ,"))["prediction"].tolist() == [1]

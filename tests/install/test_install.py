@@ -81,3 +81,9 @@ def test_the_demo_runs_where_nothing_can_be_cached(built, tmp_path):
         sys.executable, "-c", "from compose.cli.main import main; main()", env=env, cwd=tmp_path
     )
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_clone_without_symlinks_imports_from_its_root(source):
+    code = "import compose.agents.base as a, compose.envs as e; print(a.__file__); print(e.__file__)"
+    for file in run(sys.executable, "-c", code, cwd=source).splitlines():
+        assert Path(file).resolve().is_relative_to(source.resolve())
