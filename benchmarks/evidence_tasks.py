@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import pkgutil
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -76,6 +77,10 @@ class Simulated(NamedTuple):
     truth: Floats  # the probability of each new row
     strengths: dict[str, float]  # of each planted term, in standard errors
     weights: dict[str, float]
+
+    def columns(self, term: str | None = None) -> set[str]:
+        """Those of one planted term, or of all."""
+        return set(re.findall(r"\b[a-z]\b", term or " ".join(self.weights)))
 
 
 _SHAPES = ("a", "b", "c", "d", "e*f", "abs(g)", "h > 0.5")

@@ -1,5 +1,6 @@
 """Copies of a row are no fresh evidence. Rows of a coarse table that coincide by chance are."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ def originals(frame: pd.DataFrame, labels: Any) -> Array:
     own, rng = np.arange(len(frame)), np.random.default_rng(0)
     columns: list[Array] = []  # a random key for each value, so that a row's key is their sum
     keys = np.zeros(len(frame), np.uint64)
-    for values in _columns(frame, labels):
+    for values in chain((column for _, column in frame.items()), [np.asarray(labels)]):
         codes, levels = pd.factorize(values, use_na_sentinel=False)
         columns.append(rng.integers(2**64, size=len(levels), dtype=np.uint64)[codes])
         keys += columns[-1]
@@ -34,11 +35,6 @@ def originals(frame: pd.DataFrame, labels: Any) -> Array:
         return own
     # A row that recurs more often than there are distinct rows is a common case, such as all zeros.
     return np.where((sizes <= len(sizes) / 2)[groups], firsts[groups], own)
-
-
-def _columns(frame: pd.DataFrame, labels: Any) -> Any:
-    yield from (column for _, column in frame.items())
-    yield np.asarray(labels)
 
 
 def _pairs(keys: Array) -> float:

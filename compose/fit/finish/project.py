@@ -18,12 +18,12 @@ from compose.fit.finish.weigh import ABSENT, Weighed, Weigher
 from compose.model import FrontierPoint
 from compose.primitives.expression import Expression
 from compose.primitives.kinds import Array
-from compose.primitives.program import Inputs, Verdict, logits
+from compose.primitives.program import TERM_OVERHEAD, Inputs, Verdict, logits
 
 Step: TypeAlias = tuple[FrontierPoint, ...]  # one joint fit: a point on the frontier of each output
 
-# In nats. On thin public tables these cost 0.002 of AUC, and save a quarter of the nodes and most noise.
-_TERM_PRICE, _SOURCE_PRICE = 0.18, 3.0
+# In nats. On thin public tables these cost 0.001 of AUC, and save a quarter of the nodes and most noise.
+_TERM_PRICE, _SOURCE_PRICE = 0.17, 2.3
 _LARGE_TABLE_PRICE = 4.0  # where the labels are the goal, luck gives the best of the terms about this much
 _FULL_CURVATURE = 20.0  # about 100 balanced rows; with less there are few nats to gain, and prices fall too
 _CURVATURE_FLOOR = 0.04  # rows that the reference is sure of must still stay on their side
@@ -33,7 +33,8 @@ _PROVEN_RIDGE = 1e-5
 _WEIGHED_VALUES = 4_000_000  # rows times terms in the fit of the weights
 _READABLE_ROOM = 49  # nodes; the frontier of a formula with boxes has readable ones up to here
 _LEAST_IMPROVEMENT = 0.02  # nats on the labels, below which a longer program is not worth listing
-_NATS_AN_ERROR = 8.0  # of charge: about one tuned constant and its operands
+_NATS_A_FREEDOM = 8.0  # of a law's charge: about one tuned constant and its operands
+_LACKING = 0.15  # of the reference's spare degrees of freedom count; with all, 95% intervals hold 99%
 
 
 @dataclass
@@ -51,7 +52,7 @@ class Projector:
         terms, proven, outputs = self.terms, self.reference.proven, self.problem.likelihood.outputs
         boxes = bool(terms.boxes.any()) and not self.reference.is_law
         chosen = [list(proven)] * outputs if self.reference.is_law else self._select(room, proven, boxes)
-        steps, shorter = self._steps(chosen, boxes), []
+        steps, shorter = self._steps(chosen, boxes, self._untie(chosen, room)), []
         if proven and not self.required and (below := terms.sizes[proven[0]] - 1) >= terms.sizes.min():
             shorter += self._steps(self._select(below, ()))  # for when the first term is too long
         if boxes:
@@ -88,10 +89,10 @@ class Projector:
             unpaid[terms.uses[:, chosen[-1]]] = False
         return chosen
 
-    def _steps(self, chosen: list[list[int]], boxes: bool = False) -> list[Step]:
+    def _steps(self, chosen: list[list[int]], boxes: bool = False, untie: bool = False) -> list[Step]:
         """A fit for each beginning of the outputs' lists of terms."""
         terms, reference, problem = self.terms, self.reference, self.problem
-        pieces = {index: self._printed(index) for index in dict.fromkeys(chain(*chosen))}
+        pieces = {index: self._printed(index, untie) for index in dict.fromkeys(chain(*chosen))}
         origins: dict[Expression, int] = {}
         for index, own in pieces.items():
             origins |= {piece: index for piece in own if piece not in origins}
@@ -125,25 +126,48 @@ class Projector:
             fits[-1] = ramp
         return [self._step(fit) for fit in fits]
 
-    def _printed(self, index: int) -> list[Expression]:
+    def _printed(self, index: int, untie: bool) -> list[Expression]:
         """A sharp rule needs finer constants than a shrunk term, and a required one stays as typed."""
+        parts, tolerance = self._parts(index, untie), 0.003 if index in self.reference.proven else 0.02
+        return (
+            parts
+            if index < self.required
+            else [tidy.rounded(part, self.problem, tolerance) for part in parts]
+        )
+
+    def _parts(self, index: int, untie: bool) -> list[Expression]:
         terms, expression = self.terms, self.terms.expressions[index]
-        if index < self.required:
-            return [expression]
-        tolerance = 0.003 if index in self.reference.proven else 0.02
-        parts = [expression] if terms.stated[index] or terms.signs[index] else tidy.parts(expression)
-        return [tidy.rounded(part, self.problem, tolerance) for part in parts]
+        whole = index < self.required or terms.stated[index] or terms.signs[index]
+        return [expression] if whole else tidy.parts(expression, untie)
+
+    def _untie(self, chosen: list[list[int]], room: float) -> bool:
+        """Whether each part of a sum gets a weight of its own. Only a flawless rule shows that they are equal."""
+        sizes = (
+            sum(part.size + TERM_OVERHEAD for index in own for part in self._parts(index, True))
+            for own in chosen
+        )
+        return not self._flawless and max(sizes) <= room
+
+    @cached_property
+    def _flawless(self) -> bool:
+        return self.reference.is_law and flawless(self.problem, self.reference.fit.scores)
 
     def _verdicts(
         self, expressions: list[Expression], indices: list[int], orders: list[list[int]]
     ) -> list[Verdict]:
-        """A law's terms have paid their whole charges, which is more than a verdict asks."""
+        """A law's terms have paid their charges, and may gain too steeply to measure to second order."""
         terms, reference, searched = self.terms, self.reference, np.array(indices) >= self.required
         used = np.array([np.isin(range(len(indices)), order) for order in orders])
         sources = np.array([0.0, *(item.charge for item in terms.sources)])[terms.uses[:, indices] + 1]
         allowances = searched * support.allowance(terms.charges[indices], sources.max(axis=0))
-        allowances[searched & np.isin(indices, reference.proven) & reference.is_law] = -np.inf
+        whole = np.array([indices.count(index) == 1 or self._flawless for index in indices], bool)
+        allowances[searched & whole & np.isin(indices, reference.proven) & reference.is_law] = -np.inf
         return support.verdicts(expressions, used, allowances, self.problem, reference.fit.scores)
+
+    @property
+    def _freedom(self) -> float:
+        """The degrees of freedom that the search had inside the proven terms."""
+        return float(self.terms.charges[list(self.reference.proven)].sum()) / _NATS_A_FREEDOM
 
     @cached_property
     def _least_errors(self) -> float:
@@ -151,8 +175,7 @@ class Projector:
 
         One, by the rule of succession, and more for all that the search was free to adjust.
         """
-        charge = self.terms.charges[list(self.reference.proven)].sum()
-        return self.reference.is_law * float(min(1 + charge / _NATS_AN_ERROR, minority(self.problem) / 8))
+        return self.reference.is_law * min(1 + self._freedom, minority(self.problem) / 8)
 
     def _ramp(self, rule: Expression, index: int) -> Weighed | None:
         """A lone flawless rule z > c as a steep a + b*z, which decides alike but is unsure near c."""
@@ -185,26 +208,28 @@ class Projector:
 
     def _step(self, fit: Weighed) -> Step:
         """The fit, with what the reference knows of its errors."""
-        problem, reference, scores = self.problem, self.reference, fit.scores
+        problem, scores = self.problem, fit.scores
         if problem is not self.whole:
             scores = problem.offset + logits(fit.programs, Inputs(problem.inputs, problem.rows))
         expected = (self._expected_loss(scores) + self._optimism) / float(problem.weight.sum())
         if problem is not self.whole:  # a sample may hold more of a rare class, so carry over only the excess
             expected += fit.loss - problem.likelihood.loss(scores) / float(problem.weight.sum())
-        curvatures = problem.likelihood.curvature(reference.fit.scores)
-        misses = (scores - reference.fit.scores)[: len(curvatures)] ** 2
-        points = []
-        for program, weight, variance, miss in zip(
-            fit.programs, curvatures, self._variances, misses, strict=True
-        ):
-            assert program.uncertainty
-            # The reference's degrees of freedom that the terms lack, and how far they lie from it.
-            lacking = max(weight @ variance - 1 - len(program.terms), 0) + weight @ miss
-            whole_law = reference.is_law and len(program.terms) >= len(reference.proven)
-            omitted = 0.0 if whole_law else round(float(lacking / (weight.sum() + 1e-12)) ** 0.5, 3)
-            program = replace(program, uncertainty=replace(program.uncertainty, omitted=omitted))
-            points.append(FrontierPoint(program, fit.loss, expected))
-        return tuple(points)
+        omitted = self._omitted(scores, [len(program.terms) for program in fit.programs])
+        return tuple(
+            FrontierPoint(replace(item, uncertainty=replace(known, omitted=deviation)), fit.loss, expected)
+            for item, deviation in zip(fit.programs, omitted.round(3).tolist(), strict=True)
+            if (known := item.uncertainty)
+        )
+
+    def _omitted(self, scores: Array, counts: list[int]) -> Array:
+        """For each output: the deviation in log-odds of what so many terms cannot express."""
+        likelihood, reference = self.problem.likelihood, self.reference
+        if reference.is_law and min(counts) >= len(reference.proven):
+            return np.sqrt(self._freedom / (likelihood.curvature(scores).sum(axis=1) + 1e-12))
+        curvature = likelihood.curvature(reference.fit.scores)
+        spare = np.maximum((curvature * self._variances).sum(axis=1) - 1 - counts, 0)
+        misses = (curvature * (scores - reference.fit.scores)[: len(counts)] ** 2).sum(axis=1)
+        return np.sqrt((self._freedom + _LACKING * spare + misses) / (curvature.sum(axis=1) + 1e-12))
 
 
 def _size(step: Sequence[FrontierPoint]) -> int:

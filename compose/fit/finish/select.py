@@ -44,7 +44,8 @@ def select(
     ridges[list(first)] *= 1e-3  # shrinking these would leave their remainder for junk to fit
     # Even an exact twin of a chosen term keeps up to twice the ridge as its norm.
     floors = choosiness(room) * (_NOVELTY * whole + ridge * whole / (whole + ridge)) + ridge
-    eligible = terms.simple & (boxes | ~terms.boxes)
+    # A sum of two sources is no more than two terms with one weight, and a way for noise to ride along.
+    eligible = terms.simple & (boxes | ~terms.boxes) & (terms.stated | ~terms.sums)
     # Gain for each node; but where there is room for boxes, a long term is as welcome as a short one.
     appeal = np.where(terms.stated, _EXPERTS_WORD, 1) / (1 if boxes else terms.sizes)
     factor = np.zeros(
@@ -54,7 +55,8 @@ def select(
     chosen: dict[int, float] = {}  # with what each paid for its sources
     for step in range(len(factor)):  # a Cholesky factor, grown a line a step
         # A source that says nothing alone may still correct the terms that it overlaps, and so pays less.
-        fees = dues[terms.uses].sum(axis=0) * (norms / (whole + ridge)) ** 2
+        novelty = np.append(norms / (whole + ridge), 1)[terms.bare]
+        fees = (dues * novelty**2)[terms.uses].sum(axis=0)
         surplus = residuals**2 / (2 * np.maximum(norms, 1e-6)) - fees
         allowed = eligible & (terms.sizes <= room) & (norms > floors) & (residuals * terms.signs >= 0)
         allowed &= surplus > prices.term

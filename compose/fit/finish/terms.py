@@ -20,6 +20,7 @@ from compose.fit.conditions import exact_conditions
 from compose.fit.finish.resolution import PROBES, only_rounding, with_probes
 from compose.primitives.expression import Apply, Const, Expression, evaluate, evaluate_all, input_names, nodes
 from compose.primitives.kinds import Array
+from compose.primitives.operators import ADD, SUBTRACT
 from compose.primitives.program import TERM_OVERHEAD
 
 _CHUNK_VALUES = 2**21
@@ -108,6 +109,8 @@ class Terms:
     exact: Array
     sources: list[Source]
     uses: Array  # (most sources, terms): indices into `sources`, padded with -1
+    bare: Array  # for each source and for the padding, the term that is just that source, or -1
+    sums: Array  # True for a sum or a difference of several sources
 
     def __len__(self) -> int:
         return len(self.expressions)
@@ -152,6 +155,7 @@ def tabulate(offered: Sequence[Candidate], required: int, problem: Problem) -> T
     for index, item in enumerate(kept):
         for place, source in enumerate(item.sources):
             uses[place, index] = numbers.setdefault(source, len(numbers))
+    places = {item.expression: index for index, item in enumerate(kept)}
     return Terms(
         [item.expression for item in kept],
         values[list(signs)],
@@ -165,7 +169,13 @@ def tabulate(offered: Sequence[Candidate], required: int, problem: Problem) -> T
         exact=np.array([item.exact for item in kept], bool),
         sources=list(numbers),
         uses=uses,
+        bare=np.array([*(places.get(source.expression, -1) for source in numbers), -1]),
+        sums=np.array([_is_sum(item.expression) for item in kept], bool) & (uses[1] >= 0),
     )
+
+
+def _is_sum(expression: Expression) -> bool:
+    return isinstance(expression, Apply) and expression.primitive in (ADD, SUBTRACT)
 
 
 def _standardised(

@@ -57,14 +57,14 @@ def _signed(node: Apply) -> Apply:
     return Apply(SUBTRACT if node.primitive == ADD else ADD, (left, positive))
 
 
-def parts(expression: Expression) -> list[Expression]:
-    """u + k*v as the two terms u and v: no longer, and easier to read."""
+def parts(expression: Expression, untie: bool = False) -> list[Expression]:
+    """u + k*v as the two terms u and v: no longer, and easier to read. `untie` also parts a plain u + v."""
     if isinstance(expression, Apply) and _scaled(expression):
-        return parts(expression.arguments[1])
+        return parts(expression.arguments[1], untie)
     if isinstance(expression, Apply) and expression.primitive in (ADD, SUBTRACT):
         sides = expression.arguments
-        if any(map(_scaled, sides)):
-            return [part for side in sides if not isinstance(side, Const) for part in parts(side)]
+        if untie or any(map(_scaled, sides)):
+            return [part for side in sides if not isinstance(side, Const) for part in parts(side, untie)]
     return [expression]
 
 
