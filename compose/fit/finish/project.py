@@ -141,7 +141,7 @@ class Projector:
         return [expression] if whole else tidy.parts(expression, untie)
 
     def _untie(self, chosen: list[list[int]], room: float) -> bool:
-        """Whether each part of a sum gets a weight of its own. Only a flawless rule shows that they are equal."""
+        """Whether each part of a sum gets its own weight. Only a flawless rule shows them to be equal."""
         sizes = (
             sum(part.size + TERM_OVERHEAD for index in own for part in self._parts(index, True))
             for own in chosen

@@ -22,38 +22,44 @@ def allowance(charges: Array, source_charges: Array) -> Array:
 def verdicts(
     expressions: Sequence[Expression], used: Array, allowances: Array, problem: Problem, scores: Array
 ) -> list[Verdict]:
-    """`used` is (outputs, terms), and `scores` are those of a good fit."""
-    bars = _BAR + allowances + np.log(len(used))
-    return ["supported" if met else "tentative" for met in _gains(expressions, used, problem, scores) > bars]
+    """A term is supported if in some output it gains more than the bar and its allowance.
 
-
-def _gains(expressions: Sequence[Expression], used: Array, problem: Problem, scores: Array) -> Array:
-    """The nats that each term gains on the labels, in the output where it gains most.
-
-    A term is credited with the more of what it adds to those before it and to all the others, so that of two
+    It is credited with the more of what it adds to the terms before it and to all the others, so that of two
     correlated terms the first keeps its due. A term in several inputs must also add to each of its operands,
-    so that no input rides along. All is to second order about `scores`.
+    so that no input rides along. `used` is (outputs, terms), and `scores` are those of a good fit.
     """
-    parts = [list(_parts(item)) if len(input_names(item)) > 1 else [] for item in expressions]
-    values = problem.exact([*expressions, *(part for own in parts for part in own)])
+    operands = [list(_operands(item)) if len(input_names(item)) > 1 else [] for item in expressions]
+    values = problem.exact([*expressions, *(operand for own in operands for operand in own)])
     standardise(values, problem.weight)
     values = np.vstack([values, np.ones(problem.rows)])
-    ends = len(expressions) + np.cumsum([0, *map(len, parts)])
-    likelihood, best = problem.likelihood, np.zeros(len(expressions))
-    known = (scores - problem.offset)[: likelihood.outputs]
-    lines = zip(used, known, likelihood.gradient(scores), likelihood.curvature(scores), strict=True)
-    for mask, line, gradient, curvature in lines:
-        gram, slopes = (values * curvature) @ values.T, values @ (curvature * line + gradient)
-        gram += 1e-6 * np.eye(len(gram))
-        members = np.flatnonzero(mask).tolist()
-        for place, index in enumerate(members):
-            rivals = [[part] for part in range(ends[index], ends[index + 1])] or [[]]
-            bases = (members[:place], members[:place] + members[place + 1 :])
-            gain = min(
-                max(_gain(gram, slopes, [-1, *base, *rival, index]) for base in bases) for rival in rivals
-            )
-            best[index] = max(best[index], gain)
-    return best
+    ends = len(expressions) + np.cumsum([0, *map(len, operands)])
+    bars, supported = _BAR + allowances + np.log(len(used)), set()
+    # Gains are to second order. About a nearly flawless fit they all vanish, so expand about the null too.
+    for about in (scores, problem.null.scores):
+        for mask, (gram, slopes) in zip(used, _systems(values, problem, about), strict=True):
+            members = np.flatnonzero(mask).tolist()
+            for place, index in enumerate(members):
+                rivals = [[operand] for operand in range(ends[index], ends[index + 1])] or [[]]
+                bases = ([-1, *members[:place]], [-1, *members[:place], *members[place + 1 :]])
+                if index not in supported and all(
+                    any(_gain(gram, slopes, [*base, *rival, index]) > bars[index] for base in bases)
+                    for rival in rivals
+                ):
+                    supported.add(index)
+    return ["supported" if index in supported else "tentative" for index in range(len(expressions))]
+
+
+def _systems(values: Array, problem: Problem, scores: Array) -> Iterator[tuple[Array, Array]]:
+    """For each output, the least-squares problem that matches the likelihood near these scores."""
+    likelihood = problem.likelihood
+    lines = (scores - problem.offset)[: likelihood.outputs]
+    for line, gradient, curvature in zip(
+        lines, likelihood.gradient(scores), likelihood.curvature(scores), strict=True
+    ):
+        yield (
+            (values * curvature) @ values.T + 1e-6 * np.eye(len(values)),
+            values @ (curvature * line + gradient),
+        )
 
 
 def _gain(gram: Array, slopes: Array, features: list[int]) -> float:
@@ -62,8 +68,8 @@ def _gain(gram: Array, slopes: Array, features: list[int]) -> float:
     return float((line @ slopes[features]) ** 2 / (2 * line[-1]))
 
 
-def _parts(node: Expression) -> Iterator[Expression]:
+def _operands(node: Expression) -> Iterator[Expression]:
     """The scalar operands of the outermost call that takes several."""
     if isinstance(node, Apply) and all(slot.shape != "vector" for slot in node.primitive.operands):
         operands = [argument for argument in node.arguments if not isinstance(argument, Const)]
-        yield from operands if len(operands) > 1 else _parts(operands[0])
+        yield from operands if len(operands) > 1 else _operands(operands[0])
