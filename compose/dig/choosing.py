@@ -8,7 +8,7 @@ import numpy as np
 from compose.dig import places, space, stopping, verification
 from compose.dig.equations import Array
 from compose.dig.order import in_order
-from compose.dig.state import GRADED_HIGH, RANDOM, UNLIKE, VARIED, VERIFYING, Draw, State
+from compose.dig.state import EMPTY, GRADED_HIGH, RANDOM, UNLIKE, VARIED, VERIFYING, Draw, State
 
 # The share of probes in a list whose top only just pays. Where the top is richer a probe wastes more, and
 # the share falls with the square of that ratio.
@@ -96,7 +96,8 @@ def _default(state: State, measurements: space.Measurements, wanted: Array, requ
 
 
 def _seen(state: State) -> Array:
-    return np.array([*np.flatnonzero(state.having("empty", "target")), *state.out], np.intp)
+    """The holes that speak for their group. A target clears nothing, so its group is probed again."""
+    return np.array([*np.flatnonzero(state.having(EMPTY)), *state.out], np.intp)
 
 
 def _quota(state: State, top: Array, size: int, rng: np.random.Generator) -> dict[str, int]:

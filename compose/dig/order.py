@@ -4,7 +4,7 @@ import numpy as np
 
 from compose.dig.equations import PRIORITIES, Array
 from compose.dig.ranking import GRADE
-from compose.dig.state import State
+from compose.dig.state import OPEN, State
 from compose.dig.stopping import above_line, mandatory
 
 
@@ -22,5 +22,5 @@ def in_order(state: State, among: Array) -> Array:
 
 def ranks(state: State, rows: Array) -> Array:
     """Each row's place by probability, counting from the first hole dug."""
-    waiting = np.sort(-state.probability[state.having("open")])
+    waiting = np.sort(-state.probability[state.having(OPEN)])
     return len(state.results) + 1 + np.searchsorted(waiting, -state.probability[rows])

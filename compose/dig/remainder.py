@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from compose.dig.equations import Array, expit, logit
-from compose.dig.state import EMPTY, TARGET, State
+from compose.dig.state import EMPTY, OPEN, TARGET, State
 
 _PIVOT = -3.0  # a change of slope leaves these log-odds, near the usual stop line, as they are
 _TELLING = 0.2  # holes likelier than this say little of the remainder
 _LEVEL, _SLOPE = 0.5, 0.25  # prior deviations of the error in level, and in the log of the slope
+_STEEPER = 1.25  # learners shrink towards the average, so the bottom of a list is usually emptier than it says
 _DRIFT = 0.2  # how far the remainder's log-odds may differ from those of the holes dug, however many
 # Targets that measure like clutter, as a share of those found, each with its prior probability.
-_HIDDEN = {0.0: 0.5, 0.02: 0.25, 0.05: 0.13, 0.1: 0.07, 0.2: 0.035, 0.4: 0.015}
+_HIDDEN = {0.0: 0.65, 0.02: 0.18, 0.05: 0.09, 0.1: 0.05, 0.2: 0.02, 0.4: 0.01}
 _DRAWS = 1000
 
 
@@ -49,7 +50,7 @@ def _grid(*axes: Array) -> list[Array]:
 @lru_cache(maxsize=2)
 def remainder(state: State, among_open: bool = False) -> Remainder:
     """Of all that lies in the ground, or of what can still be dug. Seeds are left aside."""
-    left = (state.having("open") if among_open else ~state.having(EMPTY, TARGET)) & ~state.flags["qc"]
+    left = (state.having(OPEN) if among_open else ~state.having(EMPTY, TARGET)) & ~state.flags["qc"]
     probability, miss_cost, rng = state.probability[left], state.miss_cost[left], np.random.default_rng(0)
     log_odds, holes, costs = _grouped(probability, miss_cost)
     if state.rules.method == "paper":  # the learner's word is final
@@ -71,7 +72,7 @@ def _rates(state: State, log_odds: Array, rng: np.random.Generator) -> Array:
     hidden = (share * (state.found + 1) / len(state.ids))[:, None]
 
     def rates(at: Array, hypotheses: Array | slice, drift: Array | float = 0.0) -> Array:
-        seen = _PIVOT + _LEVEL * level[hypotheses] + np.exp(_SLOPE * slope[hypotheses]) * (at - _PIVOT)
+        seen = _PIVOT + _LEVEL * level[hypotheses] + _STEEPER * np.exp(_SLOPE * slope[hypotheses]) * (at - _PIVOT)
         return 1 - (1 - expit(seen + drift)) * (1 - hidden[hypotheses])
 
     digs = state.digs

@@ -21,6 +21,7 @@ FALL_IN_YIELD = 4
 QUIET_HOLES = 20
 RANDOM_HOLES, RANDOM_SHARE = 30, 0.05  # at least so many, and this share of the holes from the top
 UNLIKE_HOLES = 8
+SHARE_LEFT = 1.25  # of the targets, in units of the stop line: one in twenty at $200 and $5,000
 TOP_SHARE, TOP_GRADE = 0.1, 0.4  # "near the top of the expert's order": by rank, or by stated probability
 _DOUBT = 0.1  # a run of empty holes refutes high grades if a yield at the line would give it this rarely
 
@@ -133,9 +134,9 @@ def no_fresh_surprise(state: State) -> Check:
 
 
 def few_remain(state: State) -> Check:
-    """A stop pays even at the top of the interval, and leaves no greater share than a hole is of a miss."""
+    """A stop leaves a small share of the targets, and pays even at the top of their interval."""
     left, rest = state.having(OPEN) & ~state.flags["qc"], remainder(state, True)
-    allowed = max(1.0, state.break_even * (state.found + rest.expected))
+    allowed = max(1.0, SHARE_LEFT * state.break_even * (state.found + rest.expected))
     at_worst = rest.interval[1] * rest.miss_cost / max(rest.expected, 1e-9)
     saved = float(state.cost[left].sum())
     return Check(
