@@ -16,7 +16,9 @@ from compose.dig.state import EMPTY, OPEN, TARGET, State
 _PIVOT = -3.0  # a change of slope leaves these log-odds, near the usual stop line, as they are
 _TELLING = 0.2  # holes likelier than this say little of the remainder
 _LEVEL, _SLOPE = 0.5, 0.25  # prior deviations of the error in level, and in the log of the slope
-_STEEPER = 1.25  # learners shrink towards the average, so the bottom of a list is usually emptier than it says
+_STEEPER = (
+    1.25  # learners shrink towards the average, so the bottom of a list is usually emptier than it says
+)
 _DRIFT = 0.2  # how far the remainder's log-odds may differ from those of the holes dug, however many
 # Targets that measure like clutter, as a share of those found, each with its prior probability.
 _HIDDEN = {0.0: 0.65, 0.02: 0.18, 0.05: 0.09, 0.1: 0.05, 0.2: 0.02, 0.4: 0.01}
@@ -72,7 +74,11 @@ def _rates(state: State, log_odds: Array, rng: np.random.Generator) -> Array:
     hidden = (share * (state.found + 1) / len(state.ids))[:, None]
 
     def rates(at: Array, hypotheses: Array | slice, drift: Array | float = 0.0) -> Array:
-        seen = _PIVOT + _LEVEL * level[hypotheses] + _STEEPER * np.exp(_SLOPE * slope[hypotheses]) * (at - _PIVOT)
+        seen = (
+            _PIVOT
+            + _LEVEL * level[hypotheses]
+            + _STEEPER * np.exp(_SLOPE * slope[hypotheses]) * (at - _PIVOT)
+        )
         return 1 - (1 - expit(seen + drift)) * (1 - hidden[hypotheses])
 
     digs = state.digs

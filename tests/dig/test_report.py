@@ -47,6 +47,8 @@ def test_the_report_is_whole_sortable_and_keeps_text_as_text(start, survey, dig_
         assert shown == sorted(shown, reverse=descending)
     page.fill("#search", "cannot analyse")
     assert column(2) == ["001"]
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert (len(column(2)), page.locator("details:not([open])").count()) == (300, 0)
     assert page.locator("img, b").count() == 0
     assert (len(requests), errors, page.title()) == (1, [], "Dig report: site0")
 

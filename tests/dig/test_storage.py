@@ -5,14 +5,16 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from compose import ComposeError
 from compose.dig import DigProject
+from compose.dig.journal import address
 
 EXAMPLE = Path(__file__).parent / "site-v1.sqlite"
 
@@ -35,9 +37,26 @@ def test_a_site_of_format_1_opens_and_goes_on(path):
     commands = ["init", "record", "review", "add", "set", "record", "undo", "next"]
     assert [line["command"] for line in site.log()] == commands
     assert "log-odds" in site.report()
-    site.record(dict.fromkeys(status.open, "frag"))
-    assert site.setback is None
+    assert site.explain("011").reasons
+    assert path.read_bytes() == EXAMPLE.read_bytes()
+
+    sheet = pd.read_csv(EXAMPLE.with_name("sheet-v1.csv"), dtype=str)
+    assert site.record(sheet.assign(result="frag")).empty == 4
+    assert (site.setback, site.state.stale) == (None, False)
     assert len(site.next(3)) == 3
+    with closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("PRAGMA user_version").fetchone() == (2,)
+    site.undo(), site.undo()
+    assert DigProject.open(path).status() == site.status() == status
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a share")
+def test_sqlite_can_open_the_address_of_a_windows_share(path):
+    """Here, a path that starts with two slashes stands in for the share."""
+    share = PureWindowsPath("/" + path.as_posix())
+    assert share.drive.startswith("\\\\")
+    with closing(sqlite3.connect(f"{address(share)}?mode=rw", uri=True)) as connection:
+        assert connection.execute("SELECT count(*) FROM log").fetchone() == (8,)
 
 
 def test_create_never_overwrites(start, tmp_path):
