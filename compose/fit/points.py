@@ -202,7 +202,7 @@ def _program(conditions: list[Expression], flags: Array, likelihood: Binary) -> 
     """Whole points in about the ratios of the free weights, times one unit of log-odds."""
     free = likelihood.fit(flags, _RIDGE).coefficients[0]
     if not conditions:
-        return Program(shorten(float(free[0]), 0.005))
+        return Program(round(float(free[0]), 2) + 0.0)
     sizes = np.abs(free[1:]) / (np.abs(free[1:]).max() or 1)
     scales = np.arange(1, MOST_POINTS + 0.5, 0.1)
     options = np.unique(np.rint(np.outer(scales, sizes)).clip(1, MOST_POINTS), axis=0)
@@ -220,7 +220,7 @@ def _program(conditions: list[Expression], flags: Array, likelihood: Binary) -> 
         if weight < 0 and (opposite := _negation(condition)):  # adding is easier than subtracting
             intercept, weight, condition, share = intercept + weight, -weight, opposite, 1 - share
         terms.append(Term(weight, condition, weight * share))
-    return Program(shorten(intercept, 0.005), tuple(sorted(terms, key=lambda term: -term.weight)))
+    return Program(round(intercept, 2) + 0.0, tuple(sorted(terms, key=lambda term: -term.weight)))
 
 
 def _negation(condition: Expression) -> Expression | None:

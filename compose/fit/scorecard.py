@@ -76,7 +76,10 @@ def _in_words(condition: Expression, model: Model) -> str:
             if field.role == "ordered":
                 holding = (level for rank, level in enumerate(field.levels) if primitive(rank, limit))
                 return f"{column} is {' or '.join(holding)}"
-            return f"{column} {_WORDS[primitive]} {_amount(field, limit)}"
+            words = f"{_WORDS[primitive]} {_amount(field, limit)}"
+            if (field.low[0], limit, field.high[0]) == (0, 0, 1) and primitive in (GREATER, AT_MOST):
+                return f"{column}: {'yes' if primitive == GREATER else 'no'} ({words})"
+            return f"{column} {words}"
         case Apply(primitive, (subject, other)) if primitive in _WORDS:
             return f"{to_text(subject)} {_WORDS[primitive]} {to_text(other)}"
     return to_text(condition)
