@@ -192,6 +192,15 @@ def test_a_workbook_holds_the_rows_and_shows_mistyped_ones_as_errors(hostile, tm
     assert [row[3] for row in typed[1:3]] == [sheets[0][1][3], "#VALUE!"]
 
 
+def test_a_workbook_keeps_codes_as_text(tmp_path):
+    frame = pd.DataFrame({"zip": pd.Categorical(["01067", "1067", "1.10", "1.1"])})
+    model = model_of(frame, ["(zip == '01067')", "(zip == '1.10')"])
+    (tmp_path / "codes.xlsx").write_bytes(excel.workbook(model, frame))
+    ((_, *rows),) = recalculated([tmp_path / "codes.xlsx"], tmp_path)
+    assert [row[0] for row in rows] == frame.zip.tolist()
+    np.testing.assert_allclose([row[1] for row in rows], model.predict_proba(frame)[:, 1], atol=1e-9)
+
+
 def test_latex_sets_arithmetic_as_mathematics():
     model = model_of(
         TABLE, [(-2e-7, "square(bili - 1)/sqrt(bili)"), (3.0, "(bili < -2)*(bili - (1 - bili))")]
