@@ -163,9 +163,9 @@ class Study:
             return find_class(self.classes, positive)
         if len(self.classes) != 2:
             return None
-        if self.settings.order:
-            return self.settings.order[-1]
-        event = usual_positive(self.classes)
+        ordered = self.labels.cat.categories.tolist() if getattr(self.labels.dtype, "ordered", False) else ()
+        order = self.settings.order or ordered
+        event = order[-1] if order else usual_positive(self.classes)
         names = [fold(name).removesuffix(".0") for name in sorted(self.classes, key=lambda x: x == event)]
         if self.rule.protects_a_class and tuple(names) not in _PLAIN_PAIRS:
             first, second = map(str, self.classes)
@@ -223,13 +223,10 @@ class Study:
         for column in sorted(ids, key=pd.Series.nunique):
             codes, names = pd.factorize(column)
             if self.cv <= len(names) < column.count():
-                groups = np.where(
-                    codes < 0, len(names) + np.arange(len(codes)), codes
-                )  # a gap is nobody else
+                alone = len(names) + np.arange(len(codes))  # a row without an id is related to no other
+                groups = pd.Series(np.where(codes < 0, alone, codes), name=column.name)
                 with suppress(ComposeError):  # a class may lie within one id
-                    return Folds.by_group(
-                        truth, self.cv, self.settings.random_state, pd.Series(groups, name=column.name)
-                    )
+                    return Folds.by_group(truth, self.cv, self.settings.random_state, groups)
         return None
 
     def cancel(self) -> None:

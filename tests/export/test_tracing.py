@@ -55,6 +55,14 @@ def test_each_elementwise_function_is_numpys(name, rows):
     assert_traces(of_vector(lambda x: ufunc(*((x > 0) if logical else x).T[: ufunc.nin])), rows)
 
 
+def test_a_row_may_be_reduced_as_an_image():
+    def patch(x):
+        image = x[:, :6].reshape(-1, 2, 3)
+        return (image - image.mean(axis=(1, 2), keepdims=True))[:, :, :2].max(axis=(-1, 1))
+
+    assert_traces(of_vector(patch), np.random.default_rng(0).normal(size=(9, 7)))
+
+
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_each_reduction_is_numpys(name, rows):
     reduction = np.linalg.norm if name == "norm" else getattr(np, name)

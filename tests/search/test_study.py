@@ -64,6 +64,13 @@ def test_no_fold_trains_on_a_copy_of_a_row_that_it_holds_out(folds):
         assert not set(repeated.index[train]) & set(repeated.index[test])
 
 
+def test_of_two_ordered_classes_the_higher_is_positive_but_costs_still_ask(table):
+    graded = table.assign(y=pd.Categorical(table.y.map({"no": "good", "yes": "bad"}), ["good", "bad"], True))
+    assert Study(graded, "y", cv=0, effort=0.05).run().report["positive"] == "bad"
+    with pytest.raises(ComposeError, match="--positive"):
+        Study(graded, "y", sensitivity=0.9)
+
+
 def test_rows_that_coincide_by_chance_keep_plain_folds():
     rng = np.random.default_rng(0)
     coarse = pd.DataFrame(rng.integers(0, 2, (200, 3)), columns=["a", "b", "c"])

@@ -158,6 +158,10 @@ def _reduced(
 ) -> Symbolic:
     if axis is None:
         array, axis = array.reshape(-1), 0
+    if isinstance(axis, tuple):  # as for an image: the axes become one, the last
+        moved = np.moveaxis(Symbolic(array).cells, axis, range(-len(axis), 0))
+        result = _reduced(reduction, Symbolic(moved.reshape(*moved.shape[: -len(axis)], -1)), -1, **options)
+        return Symbolic(np.expand_dims(result.cells, axis)) if keepdims else result
     cells = _along(lambda row: [reduction(row, **options)], array, axis)
     return Symbolic(cells if keepdims else cells.squeeze(axis))
 
