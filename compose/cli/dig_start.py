@@ -8,7 +8,6 @@ import typer
 from compose.cli import dig_options as dig
 from compose.cli import options
 from compose.cli.options import pairs, say, say_json, say_table
-from compose.dig.state import EMPTY, TARGET
 from compose.dig.wording import count, money
 from compose.primitives.errors import ComposeError
 
@@ -72,7 +71,7 @@ def _introduce(site: "DigProject", as_json: bool) -> None:
     from compose.dig import grades, listing
     from compose.dig.wording import some
 
-    state = site.state
+    state, status = site.state, site.status()
     layout, rules, (top, bottom), odd = (
         state.layout,
         state.rules,
@@ -86,7 +85,7 @@ def _introduce(site: "DigProject", as_json: bool) -> None:
             {"anomalies": len(state.ids), "grades": scales, "top": dict(top), "bottom": dict(bottom)}
             | {"ungraded": ungraded, "cannot_analyse": unreadable, "inconsistent": odd.to_dict("records")}
             | {name: layout[name] for name in ("features", "carry", "left_out")}
-            | {"program": state.ranking.about["formula"], "status": asdict(site.status())}
+            | {"program": state.ranking.about["formula"], "status": asdict(status)}
         )
         return
     prices = f"{money(rules.dig_cost)} a hole and {money(rules.miss_cost)} a miss"
@@ -107,8 +106,7 @@ def _introduce(site: "DigProject", as_json: bool) -> None:
         say(f"\n{description}")
     if layout["assessments"] or state.found:
         say("\nThe top of the list (`compose dig next` hands it out):")
-        dug = int(state.having(EMPTY, TARGET).sum())
-        first = site.anomalies(slice(dug, dug + 5))
+        first = site.anomalies(slice(status.dug, status.dug + 5))
         rows = zip(first["id"], first["probability"].map("{:.3f}".format), first["reasons"], strict=True)
         say_table(["id", "probability", "reasons"], rows)
     else:
@@ -116,7 +114,7 @@ def _introduce(site: "DigProject", as_json: bool) -> None:
     if layout["assessments"]:
         say()
         say_inconsistent(odd)
-    for warning in site.status().warnings:
+    for warning in status.warnings:
         say(f"\nWarning: {warning}")
 
 

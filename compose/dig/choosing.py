@@ -75,7 +75,7 @@ def _default(state: State, measurements: space.Measurements, wanted: Array, requ
     high = stopping.graded_high(state) & ~above
     order = order[np.argsort(~(above | high)[order], kind="stable")]
     if state.rules.order == "uncertainty":
-        order = space.varied(measurements.points, order, size)
+        order = space.varied(measurements.unranked, order, size)
     quota = _quota(state, order[:size], size, rng)
     due = order[above[order]][: size * _idle_crews(state, request.crew)]
     top = order[: size - sum(quota.values())]

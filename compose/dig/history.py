@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from compose.dig.journal import Entry
-from compose.dig.state import EMPTY, TARGET, State
+from compose.dig.state import EMPTY, TARGET, State, lines_of
 from compose.dig.wording import count, some
 
 _FLAG_VERBS = {
@@ -37,9 +37,10 @@ def summary(entry: Entry) -> str:
         said.append(
             f"{number:,} {outcome} ({some([i for i in results if results[i]['outcome'] == outcome], 3)})"
         )
-    for id, told in (*results.items(), *body.get("remarks", {}).items()):
-        if remarks := [told[part] for part in ("kind", "note") if part in told]:
-            said.append(f"{id}: {', '.join(remarks)}")
+    told = results | body.get("remarks", {})
+    if kinds := Counter(line["kind"] for line in told.values() if "kind" in line):
+        said.append("kinds: " + ", ".join(f"{kind} ({number:,})" for kind, number in kinds.items()))
+    said += [f"note on {id}: {line['note']}" for id, line in told.items() if "note" in line]
     said += [text.rstrip(".") for text in body.get("notices", ())]
     if "low_seeds" in body:
         said.append(f"seeds below the stop line: {some(list(body['low_seeds']))}")
@@ -49,6 +50,8 @@ def summary(entry: Entry) -> str:
         said.append(f"drew {len(body['draw']['ids']):,} of {body['draw']['remainder']:,} at random")
     if "holes" in body:
         said.append(f"handed out {count(len(body['holes']), 'hole')}")
+        if len(crews := dict.fromkeys(line["crew"] for line in lines_of(entry).values())) > 1:
+            said[-1] += f" to {', '.join(crews)}"
         if chances := [line["chance"] for line in body["holes"].values() if "chance" in line]:
             said.append(f"{len(chances):,} drawn at random, each with probability {chances[0]:.3g}")
     if "decision" in body:

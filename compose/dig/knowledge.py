@@ -14,7 +14,7 @@ from compose.primitives.errors import ComposeError
 from compose.primitives.library import Library
 from compose.primitives.schema import match_name
 
-_FIXED = {"primitives", "vectors", "random_state", "order"}  # when the site starts; it has two classes
+_FIXED = {"primitives", "vectors", "random_state", "order", "points"}  # by the site, or of no use to it
 NAMES = [item.name for item in fields(Settings) if item.name not in _FIXED]
 
 

@@ -113,9 +113,14 @@ class Reasons:
 
     @cached_property
     def _typical(self) -> Array:
+        """The parts of an anomaly on the line: between the means of those just above and just below it."""
         parts = self._parts(self._sample)
-        distance = np.abs(parts.sum(axis=1) - logit(self.state.break_even))
-        return np.average(parts, axis=0, weights=np.exp(-3 * (distance - distance.min())))
+        height = parts.sum(axis=1) - logit(self.state.break_even)
+        sides = [side for side in (height <= 0, height > 0) if side.any()]
+        means = np.array([np.average(parts[side], 0, np.exp(-3 * np.abs(height[side]))) for side in sides])
+        return np.array(
+            [np.interp(logit(self.state.break_even), means.sum(axis=1), part) for part in means.T]
+        )
 
     @cached_property
     def _is_test(self) -> list[bool]:

@@ -14,6 +14,7 @@ from compose.dig.equations import Array
 from compose.dig.state import BLOCKED, EMPTY, OPEN, TARGET, State, lines_of
 from compose.dig.status import status_of
 from compose.dig.wording import count, money
+from compose.primitives.values import plain
 from compose.report.page import BLUE, GREEN, INK, MUTED, ORANGE, RULE, YELLOW, drawing, render, svg
 
 _BANDS = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 1)
@@ -55,7 +56,10 @@ def page(name: str, state: State, table: pd.DataFrame, log: list[dict[str, Any]]
         bands=bands,
         progress=_picture("Targets found against holes dug", _progress, state),
         calibration=bands and _picture("Share of targets against predicted probability", _calibration, bands),
-        map=place and _picture("Map of the anomalies", _map, table, place, size=(8.5, 6)),
+        map=place
+        and _picture(
+            "Map of the anomalies", _map, table, place, state.names(state.flags["qc"]), size=(8.5, 6)
+        ),
         programs=history.programs(state),
         seeds=list(map(astuple, seeds.register(state))),
         kinds=[
@@ -156,11 +160,11 @@ def _calibration(axes: Axes, bands: list[dict[str, Any]]) -> None:
     axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
 
 
-def _map(axes: Axes, table: pd.DataFrame, place: dict[str, Array]) -> None:
+def _map(axes: Axes, table: pd.DataFrame, place: dict[str, Array], seeded: list[str]) -> None:
     (across, x), (up, y) = place.items()
-    result = table["result"].to_numpy()
+    result = table["result"].mask(table["id"].isin(seeded), "seed").to_numpy()
     left, clutter = (
-        ~np.isin(result, [EMPTY, TARGET, BLOCKED]),
+        ~np.isin(result, [EMPTY, TARGET, BLOCKED, "seed"]),
         table["category"].to_numpy() == listing.CATEGORIES[-1],
     )
     scale = min(1.0, 1500 / len(table)) ** 0.5
@@ -169,6 +173,7 @@ def _map(axes: Axes, table: pd.DataFrame, place: dict[str, Array]) -> None:
         ("dug: empty", result == EMPTY, GREEN, "x", 14),
         ("still to dig", left & ~clutter, YELLOW, "o", 20),
         ("could not dig", result == BLOCKED, INK, "s", 26),
+        ("seed", result == "seed", BLUE, "D", 22),
         ("dug: target", result == TARGET, ORANGE, "^", 44),
     ):
         if rows.any():
@@ -179,6 +184,8 @@ def _map(axes: Axes, table: pd.DataFrame, place: dict[str, Array]) -> None:
                 "rasterized": len(table) > _MOST_SHAPES,
             }
             axes.scatter(x[rows], y[rows], size * scale**2, label=f"{label} ({rows.sum():,})", **style)
-    axes.set(xlabel=across, ylabel=up, aspect="equal", adjustable="datalim")
+    stretch = 1 / np.cos(np.radians(np.nan_to_num(np.nanmedian(y)))) if plain(up).startswith("lat") else 1
+    axes.set(xlabel=across, ylabel=up, aspect=abs(stretch), adjustable="datalim")
+    axes.locator_params(nbins=5)
     axes.ticklabel_format(useOffset=False, style="plain")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), markerscale=1 / scale)

@@ -38,4 +38,11 @@ def _seed(state: State, row: int) -> Seed:
     ):
         faults.append("recorded empty")
     verdict = FAIL if faults else PASS if outcome == TARGET else PENDING
-    return Seed(state.ids[row], place.get("rank"), probability, outcome, verdict, " and ".join(faults))
+    return Seed(
+        state.ids[row],
+        place.get("rank"),
+        probability and float(f"{probability:.3g}"),
+        outcome,
+        verdict,
+        " and ".join(faults),
+    )

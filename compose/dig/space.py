@@ -44,6 +44,11 @@ class Measurements:
     def points(self) -> Array:
         return unit(self.axes)
 
+    @cached_property
+    def unranked(self) -> Array:
+        """Points from the values alone. Ranks would pull a clump of copies apart."""
+        return unit(_standardised(self.features, self.sample[:1]))
+
 
 def _standardised(features: pd.DataFrame, sample: Array) -> Array:
     """Numbers halfway between their ranks and their values, which tames tails but keeps distances."""

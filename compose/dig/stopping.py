@@ -183,9 +183,8 @@ def random_digs(state: State) -> Check:
 
 
 def unlike_digs(state: State) -> Check:
-    return _probed(
-        state, UNLIKE, f"The last {count(_unlike_run(state), 'hole')} unlike any dug held no target"
-    )
+    said = f"Groups unlike any dug have given {count(_unlike_run(state), 'empty hole')} in a row"
+    return _probed(state, UNLIKE, said)
 
 
 def graded_high(state: State) -> Array:

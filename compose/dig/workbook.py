@@ -48,15 +48,17 @@ def _dress(tab: Any, state: State, headings: set[str]) -> None:
     from openpyxl.worksheet.datavalidation import DataValidation
 
     border, wrapped = Border(*[Side("thin", "B8C0CB")] * 4), Alignment(vertical="top", wrap_text=True)
-    small, blank = Font(size=8), PatternFill("solid", fgColor="FFF9E5")
+    small, blank = Font("Calibri", 8), PatternFill("solid", fgColor="FFF9E5")
     for title, *cells in tab.columns:
-        title.font, title.border = Font(bold=True), border
+        title.font, title.border = Font("Calibri", 11, bold=True), border
         for cell in cells:
             cell.border, cell.alignment = border, wrapped
             if title.value in ("reasons", sheets.STAMP):
                 cell.font = small
             elif title.value in ("result", "note", sheets.kind_column(state)):
                 cell.fill = blank
+            if title.value == "reasons":  # spreadsheets do not fit a row to its text until it is edited
+                tab.row_dimensions[cell.row].height = 11 * (2 + len(cell.value or "") // _WIDTHS["reasons"])
             if title.value in ("id", "note", sheets.kind_column(state)):
                 cell.number_format = "@"  # what is typed here stays as typed
         if title.value == "result" and cells:
