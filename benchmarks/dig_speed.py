@@ -58,9 +58,9 @@ def command(arguments: list[str], folder: str) -> dict[str, float]:
 
 
 def speed(options: argparse.Namespace) -> tuple[dict[str, Any], list[Any]]:
-    """A round (next, record, status) on a freshly opened site a fifth dug, and `compose dig status`."""
+    """A round (next, record, status) on a freshly opened site a fifth dug, `status`, and a large `init`."""
     figures, checks = {}, []
-    for rows, limit in [(1000, 1), (100_000, 10)][: 1 if options.quick else 2]:
+    for rows, limit in [(1000, 0.5), (100_000, 3)][: 1 if options.quick else 2]:
         frame, truth = survey(rows)
         with tempfile.TemporaryDirectory() as folder:
             path, times = Path(folder, "site.db"), []
@@ -75,6 +75,11 @@ def speed(options: argparse.Namespace) -> tuple[dict[str, Any], list[Any]]:
         checks.append(
             (f"seconds for status at {rows:,} (CPU {status['cpu']:.2f})", status["wall"], "<=", 0.5)
         )
+    if not options.quick:
+        with tempfile.TemporaryDirectory() as folder:
+            survey(1_000_000)[0].to_csv(Path(folder, "survey.csv"), index=False)
+            figures["init"] = init = command(COMMANDS["init"], folder)
+        checks.append((f"seconds for init at 1,000,000 (CPU {init['cpu']:.2f})", init["wall"], "<=", 10))
     return figures, checks
 
 
