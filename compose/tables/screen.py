@@ -150,7 +150,8 @@ def _number_reason(name: str, values: Array) -> str | None:
         return "it has the same value in every row" if len(values) == rows else None
     if high - low <= 1 or low < 0 or (floating and (values != np.rint(values)).any()):
         return None
-    if low > 1900_00_00 and high < 2100_00_00 and _look_like_days(values[:_SAMPLE]):
+    packed = (low > 1900_00_00 and high < 2100_00_00) or (high < 100_00_00 and _DATE_NAME.fullmatch(name))
+    if packed and _look_like_days(values[:_SAMPLE]):
         return "it holds dates"
     ranges = (
         _DATE_RANGES if _DATE_NAME.fullmatch(name) else [_RECENT_DAYS] * bool(_EVENT_NAME.fullmatch(name))

@@ -32,6 +32,7 @@ MISLEADING = {
     "objects": (DAYS.dt.date, "dates"),
     **{form: (DAYS.dt.strftime(form), "dates") for form in ("%Y-%m-%d", "%d/%m/%y", "%d %b %Y", "%B %d, %Y")},
     "packed": (DAYS.dt.strftime("%Y%m%d").astype(int), "dates"),
+    "date": (DAYS.dt.strftime("%y%m%d").astype(int), "dates"),
     "birth date": (25_000 + rng.integers(0, 300, ROWS), "dates"),
     "visit": (45_000 + rng.integers(0, 300, ROWS), "dates"),
     "geometry": ([b"\xff" + rng.bytes(8) for _ in range(ROWS)], "occur once"),
