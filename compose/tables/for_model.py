@@ -62,7 +62,9 @@ def read_for_model(
         if field.role == "date":
             inputs[name] = read_dates(inputs[name])
         elif field.role in ("number", "vector") and not as_text and spelling in whole:
-            whole[spelling] = inputs[name]
+            cells = whole[spelling]
+            if cells.dtype.kind == "O" and not cells.astype("string").str.match(r"0\d").any():  # not 01067
+                whole[spelling] = inputs[name]
     return whole, inputs
 
 
