@@ -170,7 +170,7 @@ def _fit(
     problem = Problem.of(schema, schema.read(frame), likelihood)
     if likelihood.outputs > 1 and any(entry.direction for entry in schema.fields):
         text = "Directions are ignored, since these classes have no order to rise through. State their order."
-        warnings.warn(text, ComposeWarning, stacklevel=4)
+        warnings.warn(text, ComposeWarning, stacklevel=5)
     # Small matrices gain nothing from threads, and one thread gives the same sums everywhere.
     with clock.catching_interrupt(), _thread_pools().limit(limits=1, user_api="blas"), quietly():
         if settings.formula is None:
@@ -266,7 +266,7 @@ def _screened(frame: pd.DataFrame, settings: Settings) -> tuple[pd.DataFrame, di
     left_out = screen(frame, [*facts, *chain.from_iterable(vectors.values())], codes)
     for name, reason in left_out.items():
         advice = f"To use it all the same, pass columns={{{name!r}: Column()}}."
-        warnings.warn(f"Column {name!r} is left out: {reason}. {advice}", LeftOutWarning, stacklevel=4)
+        warnings.warn(f"Column {name!r} is left out: {reason}. {advice}", LeftOutWarning, stacklevel=5)
     return frame.drop(columns=list(left_out)) if left_out else frame, left_out
 
 

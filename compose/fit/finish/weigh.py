@@ -46,31 +46,24 @@ class Weigher:
         """
         labels, first = self.problem.likelihood, self.problem.likelihood.intercepts
         chosen = np.flatnonzero((ridges < ABSENT).any(axis=0))
-        values, ridges, places = (
-            self.values[chosen],
-            ridges[:, chosen],
-            np.append(range(first), first + chosen),
-        )
-        present = np.hstack([np.ones((len(ridges), first), bool), ridges < ABSENT])
+        values, places = self.values[chosen], np.append(range(first), first + chosen)
+        present = np.hstack([np.ones((len(ridges), first), bool), ridges[:, chosen] < ABSENT])
         likelihood = labels if target is None else replace(labels, target=target)
-        coefficients = likelihood.fit(values, ridges, self._start[:, places] * present).coefficients * present
-        self._start[:, places] = coefficients
+        fit = likelihood.fit(values, ridges[:, chosen], self._start[:, places] * present)
+        self._start[:, places] = coefficients = fit.coefficients * present
         if errors:
             coefficients *= self._tempering(values, coefficients, errors)
-        programs = [
-            self._rounded(line, mask[first:], chosen)
-            for line, mask in zip(coefficients, present, strict=True)
-        ]
+        lines = list(zip(coefficients, present, strict=True))
+        programs = [self._rounded(line, mask[first:], chosen) for line, mask in lines]
         # One Newton step towards maximum likelihood measures the shrinkage, which counts as error too.
         precision = np.where(present, _VAGUE, ABSENT)
         precision[:, :first] = 1e-6
         scores, work, loss, _ = labels.evaluate(values, coefficients, precision)
-        steps, _, factors = labels.step(values, coefficients * (not errors), precision, work)
-        for output, (line, mask, step) in enumerate(
-            zip(coefficients, present, steps * (not errors), strict=True)
-        ):
-            inverse = np.linalg.inv(factors[output])[:, mask]
-            uncertainty = _uncertainty(inverse.T @ inverse, line[mask], step[mask], first)
+        steps, _, factors = labels.step(values, coefficients, precision, work)
+        biases = 0 * steps if errors else steps  # a law is not shrunk, and its maximum may lie at infinity
+        for output, (line, mask) in enumerate(lines):
+            root = np.linalg.inv(factors[output])[:, mask]
+            uncertainty = _uncertainty(root.T @ root, line[mask], biases[output, mask], first)
             programs[output] = replace(programs[output], uncertainty=uncertainty)
         return Weighed(tuple(programs), scores, loss / float(self.problem.weight.sum()))
 
@@ -95,8 +88,9 @@ class Weigher:
                 Term(weight, self.expressions[index], weight * float(self.means[index]), self.verdicts[index])
             )
         average = sum(term.average for term in terms)
-        intercept = shorten(float(line[0]) - average, 0.25 * _SLACK)
-        gaps = line[0] - line[:first]
+        exact = float(line[0]) - average
+        intercept = shorten(exact, 0.25 * _SLACK) if abs(exact) > 0.25 * _SLACK else 0.0
+        gaps = line[0] - line[:first]  # the cuts, which must not be rounded into each other
         slack = 0.25 * min(_SLACK, np.diff(gaps).min(initial=1))
         cuts = [shorten(gap, slack) for gap in gaps.tolist()]
         line[:first] = intercept + average - np.array(cuts)
@@ -109,11 +103,7 @@ def _uncertainty(covariance: Array, coefficients: Array, bias: Array, intercepts
     """From the errors of standardised coefficients."""
     weights = coefficients[intercepts:]
     scales = np.append(np.ones(intercepts), np.where(weights, weights, np.inf))
-    factor = (
-        np.linalg.cholesky(covariance + np.outer(bias, bias) + 1e-9 * np.diag(covariance.diagonal()))
-        / scales[:, None]
-    )
-    mantissas, exponents = np.frexp(factor)
-    lines = np.ldexp((mantissas * 2**16).round(), exponents - 16).tolist()
+    errors = covariance + np.outer(bias, bias) + 1e-9 * np.diag(covariance.diagonal())
+    lines = (np.linalg.cholesky(errors) / scales[:, None]).tolist()
     shrunk = bool(bias[intercepts:] @ weights > _NOTICEABLE * weights @ weights)
     return Uncertainty(tuple(tuple(line[: place + 1]) for place, line in enumerate(lines)), 0.0, shrunk)
