@@ -51,6 +51,19 @@ def test_the_stored_example_still_opens_and_predicts():
     assert model.predict(rows).tolist() == ["no", "no"]
 
 
+ORDERED = EXAMPLE.with_name("model_version_2.json")
+
+
+def test_the_stored_example_of_version_2_still_opens_and_predicts():
+    """Never write this file again either. Its score is 1.395 + 1.54*a - 1*b, cut at 0, 1.51 and 3.513."""
+    model, row = Model.load(ORDERED), pd.DataFrame({"a": [1.0], "b": [0.5]})
+    above = 1 / (1 + np.exp(np.array([0, 1.51, 3.513]) - 2.435))
+    assert model.predict_proba(row)[0] == pytest.approx(-np.diff([1, *above, 0]))
+    assert model.predict(row).tolist() == ["moderate"]
+    assert model.programs[0].intervals()[0] == pytest.approx([1.284, 1.796], abs=1e-3)
+    assert [term.verdict for term in model.programs[0].terms] == ["supported"] * 2
+
+
 def edited(**changes):
     return json.dumps(json.loads(EXAMPLE.read_text()) | changes)
 
@@ -204,3 +217,19 @@ def test_a_file_that_would_take_long_to_check_is_refused_at_once():
     terms = [[1, f"a + {index}", 0] for index in range(200_000)]
     with pytest.raises(ComposeError, match="limit"):
         Model.from_json(edited(programs=[{"intercept": 0, "terms": terms}]))
+
+
+@settings(max_examples=300)
+@given(st.integers(0, 10_000), st.sampled_from([*ODD, "softmax", "logit", [], {}, [0], ...]))
+def test_no_damage_to_cuts_or_intervals_raises_anything_but_our_error(place, value):
+    file, row = json.loads(ORDERED.read_text()), pd.DataFrame({"a": [1.0], "b": [0.5]})
+    parent, key = (found := list(places(file)))[place % len(found)]
+    if value is ...:
+        del parent[key]
+    else:
+        parent[key] = value
+    with contextlib.suppress(ComposeError):
+        model = Model.from_json(json.dumps(file)).select(50)
+        assert model.predict_proba(row).sum() == pytest.approx(1)
+        assert np.isfinite(model.predict_interval(row)).all()
+        assert model.describe()

@@ -16,6 +16,7 @@ from compose.primitives.kinds import Array
 from compose.primitives.program import TERM_OVERHEAD
 
 _RANK = 320  # directions kept: all of them for a thin table, and a Newton step costs their square
+_RANK_EACH_CLASS = 128  # several classes pay that square each, and 100 predict as well as 200
 # Shares of the variance, against 1 for all the reshapings of single sources:
 _PLAIN_SHARE = 0.6  # plain columns, since one may matter only as a correction to another
 _PAIR_SHARE = 0.3  # terms in several sources
@@ -37,7 +38,7 @@ class Prior:
         features = (
             self.terms.values[variance > 0] * np.sqrt(variance[variance > 0], dtype=np.float32)[:, None]
         )
-        anchors = min(count, _RANK)
+        anchors = min(count, _RANK if self.problem.likelihood.outputs == 1 else _RANK_EACH_CLASS)
         if len(features) <= anchors:
             return features
         # Nystrom's method, which is exact when every row is an anchor.
