@@ -1,8 +1,8 @@
 """One test of the whole table: do its inputs say anything at all about the labels?"""
 
 import numpy as np
+import pandas as pd
 from scipy.special import logsumexp
-from scipy.stats import rankdata
 
 from compose.envs.problem import Problem
 from compose.fit.finish.terms import Terms, standardise
@@ -25,10 +25,8 @@ def p_value(terms: Terms, problem: Problem, rng: np.random.Generator) -> float:
     likelihood, scores = problem.likelihood, problem.null.scores
     fixed = terms.stated | [not isinstance(item, Apply) for item in terms.expressions]
     vectors = [values.T for values in problem.inputs.values() if values.ndim == 2]
-    ranks, curvature = (
-        rankdata(np.vstack([terms.values[fixed], *vectors]), axis=1),
-        likelihood.curvature(scores),
-    )
+    ranks = pd.DataFrame(np.vstack([terms.values[fixed], *vectors]).T).rank().to_numpy().T.copy()
+    curvature = likelihood.curvature(scores)
     if not len(ranks):
         return 1.0
     standardise(ranks, curvature.sum(axis=0))
@@ -41,18 +39,19 @@ def p_value(terms: Terms, problem: Problem, rng: np.random.Generator) -> float:
 
     def statistic(gradients: Array, variances: Array) -> Array:
         """The log of a mean Bayes factor: it notices one strong column as well as many weak ones."""
-        slopes = (gradients.reshape(-1, problem.rows).astype(np.float32) @ features).reshape(
-            *gradients.shape[:2], -1
-        )
-        gains = (slopes**2 / (2 * variances + 1e-12)).sum(axis=1) + log_prior
+        slopes = gradients.reshape(-1, problem.rows).astype(np.float32) @ features
+        gains = (slopes.reshape(*gradients.shape[:2], -1) ** 2 / (2 * variances + 1e-12)).sum(
+            axis=1
+        ) + log_prior
         return logsumexp(_SHRINKAGE * gains, axis=1)
 
     observed, beaten = statistic(likelihood.gradient(scores)[None], information), 1
     batches = min(_DRAWS, 1 + _DRAWS * likelihood.shares.size // _DRAWN_VALUES)
     for batch in np.array_split(range(_DRAWS), batches):
-        drawn = likelihood.gradient(scores, likelihood.draw(scores, len(batch), rng)) / np.sqrt(
+        labels = likelihood.draw(scores, len(batch), rng)
+        drawn = likelihood.gradient(scores, labels) / np.sqrt(
             problem.weight
-        )
+        )  # a weight counts as that many rows
         # As in a permutation test, a draw with more of a rare class must not count for more.
         variances = np.maximum((drawn**2).sum(axis=2, keepdims=True), 0.25 * information)
         beaten += (statistic(drawn, variances) >= observed).sum()

@@ -1,7 +1,7 @@
 """From the reference model to a frontier of short programs, by projection predictive selection."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import TypeAlias
@@ -10,15 +10,15 @@ import numpy as np
 
 from compose.envs.problem import Problem
 from compose.fit.finish import support, tidy
+from compose.fit.finish.forecast import Forecast
 from compose.fit.finish.prior import Prior
-from compose.fit.finish.reference import Reference, flawless, minority
+from compose.fit.finish.reference import Reference, flawless
 from compose.fit.finish.select import Prices, choosiness, select
 from compose.fit.finish.terms import Terms, core
 from compose.fit.finish.weigh import ABSENT, Weighed, Weigher
 from compose.model import FrontierPoint
 from compose.primitives.expression import Expression
-from compose.primitives.kinds import Array
-from compose.primitives.program import TERM_OVERHEAD, Inputs, Verdict, logits
+from compose.primitives.program import TERM_OVERHEAD, Verdict
 
 Step: TypeAlias = tuple[FrontierPoint, ...]  # one joint fit: a point on the frontier of each output
 
@@ -33,8 +33,6 @@ _PROVEN_RIDGE = 1e-5
 _WEIGHED_VALUES = 4_000_000  # rows times terms in the fit of the weights
 _READABLE_ROOM = 49  # nodes; the frontier of a formula with boxes has readable ones up to here
 _LEAST_IMPROVEMENT = 0.02  # nats on the labels, below which a longer program is not worth listing
-_NATS_A_FREEDOM = 8.0  # of a law's charge: about one tuned constant and its operands
-_LACKING = 0.15  # of the reference's spare degrees of freedom count; with all, 95% intervals hold 99%
 
 
 @dataclass
@@ -117,14 +115,14 @@ class Projector:
             # Past twenty terms, every fifth program is enough to choose from.
             if count + 1 < self.required or (20 <= count < longest - 1 and count % 5 and not signs.any()):
                 continue
-            fit = weigher.weigh(ridges, target, self._least_errors)
+            fit = weigher.weigh(ridges, target, self._forecast.least_errors)
             if (signs[ridges[-1] < ABSENT] * [term.weight for term in fit.programs[-1].terms] >= 0).all():
                 fits.append(fit)
             else:
                 ridges = before  # it would break a stated direction
         if reference.is_law and len(indices) == 1 and (ramp := self._ramp(expressions[0], indices[0])):
             fits[-1] = ramp
-        return [self._step(fit) for fit in fits]
+        return [self._forecast.points(fit, problem is self.problem) for fit in fits]
 
     def _printed(self, index: int, untie: bool) -> list[Expression]:
         """A sharp rule needs finer constants than a shrunk term, and a required one stays as typed."""
@@ -164,18 +162,10 @@ class Projector:
         allowances[searched & whole & np.isin(indices, reference.proven) & reference.is_law] = -np.inf
         return support.verdicts(expressions, used, allowances, self.problem, reference.fit.scores)
 
-    @property
-    def _freedom(self) -> float:
-        """The degrees of freedom that the search had inside the proven terms."""
-        return float(self.terms.charges[list(self.reference.proven)].sum()) / _NATS_A_FREEDOM
-
     @cached_property
-    def _least_errors(self) -> float:
-        """How many rows in as many again a law must expect to get wrong, however well it did in training.
-
-        One, by the rule of succession, and more for all that the search was free to adjust.
-        """
-        return self.reference.is_law * min(1 + self._freedom, minority(self.problem) / 8)
+    def _forecast(self) -> Forecast:
+        charge = self.terms.charges[list(self.reference.proven)].sum()
+        return Forecast(self.reference, self.problem, float(charge))
 
     def _ramp(self, rule: Expression, index: int) -> Weighed | None:
         """A lone flawless rule z > c as a steep a + b*z, which decides alike but is unsure near c."""
@@ -186,50 +176,10 @@ class Projector:
             return None
         parts = tidy.parts(core(rule))
         ridges = np.full((problem.likelihood.outputs, len(parts)), 1e-7)
-        fit = Weigher(parts, problem, ["supported"] * len(parts)).weigh(ridges, errors=self._least_errors)
-        return fit if flawless(problem, fit.scores) else None
-
-    @cached_property
-    def _variances(self) -> Array:
-        """(outputs, rows): the reference's posterior variance of each score."""
-        return (self.reference.whitened() ** 2).sum(axis=1)
-
-    @cached_property
-    def _optimism(self) -> float:
-        """The reference's leave-one-out loss, by one Newton step a row, less the loss that it expects."""
-        likelihood, scores = self.problem.likelihood, self.reference.fit.scores
-        leverage = np.minimum(likelihood.curvature(scores) * self._variances, 0.9)
-        left_out = scores - likelihood.gradient(scores) * self._variances / (1 - leverage)
-        return likelihood.loss(left_out) - self._expected_loss(scores)
-
-    def _expected_loss(self, scores: Array) -> float:
-        likelihood = self.problem.likelihood
-        return replace(likelihood, target=likelihood.expected(self.reference.fit.scores)).loss(scores)
-
-    def _step(self, fit: Weighed) -> Step:
-        """The fit, with what the reference knows of its errors."""
-        problem, scores = self.problem, fit.scores
-        if problem is not self.whole:
-            scores = problem.offset + logits(fit.programs, Inputs(problem.inputs, problem.rows))
-        expected = (self._expected_loss(scores) + self._optimism) / float(problem.weight.sum())
-        if problem is not self.whole:  # a sample may hold more of a rare class, so carry over only the excess
-            expected += fit.loss - problem.likelihood.loss(scores) / float(problem.weight.sum())
-        omitted = self._omitted(scores, [len(program.terms) for program in fit.programs])
-        return tuple(
-            FrontierPoint(replace(item, uncertainty=replace(known, omitted=deviation)), fit.loss, expected)
-            for item, deviation in zip(fit.programs, omitted.round(3).tolist(), strict=True)
-            if (known := item.uncertainty)
+        fit = Weigher(parts, problem, ["supported"] * len(parts)).weigh(
+            ridges, errors=self._forecast.least_errors
         )
-
-    def _omitted(self, scores: Array, counts: list[int]) -> Array:
-        """For each output: the deviation in log-odds of what so many terms cannot express."""
-        likelihood, reference = self.problem.likelihood, self.reference
-        if reference.is_law and min(counts) >= len(reference.proven):
-            return np.sqrt(self._freedom / (likelihood.curvature(scores).sum(axis=1) + 1e-12))
-        curvature = likelihood.curvature(reference.fit.scores)
-        spare = np.maximum((curvature * self._variances).sum(axis=1) - 1 - counts, 0)
-        misses = (curvature * (scores - reference.fit.scores)[: len(counts)] ** 2).sum(axis=1)
-        return np.sqrt((self._freedom + _LACKING * spare + misses) / (curvature.sum(axis=1) + 1e-12))
+        return fit if flawless(problem, fit.scores) else None
 
 
 def _size(step: Sequence[FrontierPoint]) -> int:
