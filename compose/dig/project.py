@@ -253,7 +253,7 @@ class DigProject:
         given, passed_over = sheets.gathered(state, results)
         if not given:
             self._refuse_to_idle(state)
-        count = 0
+        count, key = 0, str(key) if key else None
 
         def plan(state: State) -> Body:
             nonlocal count

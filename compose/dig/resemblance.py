@@ -31,12 +31,17 @@ def explained(inputs: Array, grade: Array) -> Array:
     return level + inputs @ slopes.astype(inputs.dtype)
 
 
-def most_probable(basis: Array, truth: Array, weight: Array, offset: Array, level: float) -> Array:
-    """A logistic model's intercept, of prior deviation `level`, then its standard normal weights."""
+def most_probable(
+    basis: Array, truth: Array, weight: Array, offset: Array, level: float, heavy: int = 0
+) -> Array:
+    """A logistic model's intercept, of prior deviation `level`, then its standard normal weights.
+
+    The last `heavy` weights have Cauchy tails.
+    """
     from compose.envs.likelihoods import Binary
 
     fit = Binary(truth.astype(float), weight, offset).fit(
-        np.ascontiguousarray(basis.T, np.float64), 1.0, intercept_ridge=level**-2, tolerance=0.05
+        np.ascontiguousarray(basis.T, np.float64), 1.0, intercept_ridge=level**-2, heavy=heavy, tolerance=0.05
     )
     return fit.coefficients[0]
 
@@ -71,10 +76,10 @@ def log_odds(
 
     values, vectors = np.linalg.eigh(kernel(landmarks).astype(float))
     rotation = vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])
-    basis = np.hstack([general[rows], kernel(rows) @ rotation])
-    level, linear, local = np.split(
-        most_probable(basis, truth, weight, prior[rows], _LEVEL), [1, 1 + general.shape[1]]
-    )
+    basis = np.hstack([kernel(rows) @ rotation, general[rows]])
+    # A term is either of little use or the site's law, so its weight may grow as steep as the digs ask.
+    fitted = most_probable(basis, truth, weight, prior[rows], _LEVEL, heavy=terms.shape[1])
+    level, local, linear = np.split(fitted, [1, 1 + rotation.shape[1]])
     pull = rotation @ local
     nearby = [kernel(slice(start, start + _CHUNK)) @ pull for start in range(0, len(axes), _CHUNK)]
     return prior + level + general @ linear + np.concatenate(nearby)

@@ -13,6 +13,7 @@ from compose.dig.journal import Entry, Journal, Transaction
 from compose.dig.ranking import Ranking
 from compose.dig.rules import Rules
 from compose.dig.state import State
+from compose.dig.wording import storable
 from compose.primitives.errors import ComposeError
 
 if TYPE_CHECKING:
@@ -41,9 +42,7 @@ class Signature(TypedDict, total=False):
 def entry_for(state: State, kind: str, body: Body, signature: Signature) -> Entry:
     if unknown := set(signature) - set(Signature.__annotations__):
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    texts: dict[str, Any] = {
-        name: str(text).encode(errors="replace").decode() for name, text in signature.items() if text
-    }
+    texts: dict[str, Any] = {name: storable(text) for name, text in signature.items() if text}
     return Entry(state.head + 1, kind, {part: value for part, value in body.items() if value}, **texts)
 
 
@@ -73,14 +72,15 @@ class Session:
             else:
                 state = known.after(news) if news else known
             standing = {entry.number for entry in state.standing}
-            unread = [n for n in standing.intersection(ranked) if "format" in state.rounds.get(n, {"format"})]
+            read = {number for number, about in state.rounds.items() if about.get("format") != 1}
+            unread = standing.intersection(ranked) - read
             if state is known and known.head and not unread:
                 return known
             state = known.after([]) if state is known else state
             state.rounds |= {number: json.loads(transaction.attachment(number, _ABOUT)) for number in unread}
             about = state.rounds[state.ranked_by]
             if about is not known.rounds.get(known.ranked_by):
-                name = _ARRAYS_OF_FORMAT_1 if "format" in about else _ARRAYS
+                name = _ARRAYS_OF_FORMAT_1 if about.get("format") == 1 else _ARRAYS
                 state.ranking = Ranking.from_bytes(transaction.attachment(state.ranked_by, name), about)
         except (LookupError, TypeError, ValueError, AttributeError, EOFError) as error:
             raise ComposeError(

@@ -12,6 +12,7 @@ from compose.dig.ids import Finder, kept_as_text, same_number
 from compose.dig.journal import Entry
 from compose.dig.state import State, lines_of
 from compose.dig.survey import as_text
+from compose.dig.wording import storable
 from compose.files import StrPath
 from compose.primitives.errors import ComposeError
 from compose.primitives.values import plain
@@ -131,11 +132,15 @@ def reports(state: State, items: Sequence[Any]) -> list[Report]:
             lines += _rows(find, item)
             continue
         line = Report(*item)
-        line = line._replace(word=as_text(line.word), note=as_text(line.note), kind=as_text(line.kind))
+        line = line._replace(word=_typed(line.word), note=_typed(line.note), kind=_typed(line.kind))
         if line.word or line.note or line.kind:
             lookup = find if isinstance(line.id, str) else find.perhaps_resaved
             lines.append(line._replace(id=lookup(as_text(line.id), line.place)))
     return lines
+
+
+def _typed(value: Any) -> str:
+    return storable(as_text(value))
 
 
 def _id_column(state: State, table: pd.DataFrame) -> str:
@@ -148,7 +153,7 @@ def _rows(find: Finder, filled: Filled) -> list[Report]:
     names = {plain(str(name)): name for name in table.columns}
 
     def texts(name: Any) -> list[str]:
-        return [""] * len(table) if name is None else list(map(as_text, table[name].tolist()))
+        return [""] * len(table) if name is None else list(map(_typed, table[name].tolist()))
 
     ids = texts(_id_column(state, table))
     words = texts(find_column(table, "result"))

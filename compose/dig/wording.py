@@ -15,3 +15,8 @@ def some(names: Sequence[str], most: int = 6) -> str:
 
 def money(amount: float) -> str:
     return f"${amount:,.0f}" if abs(amount) >= 100 or amount == round(amount) else f"${amount:.2f}"
+
+
+def storable(text: object) -> str:
+    """The text without lone surrogates, which no file or page can hold."""
+    return str(text).encode(errors="replace").decode()
