@@ -64,7 +64,7 @@ def _stated(fact: Any) -> dict[str, Any]:
     return {name: value for name, value in asdict(replace(column, type=column.tag)).items() if value}
 
 
-def settings(state: State, library: Library, agent: Any, least_effort: float) -> Settings:
+def settings(state: State, library: Library, agent: Any) -> Settings:
     layout, told = state.layout, dict(state.rules.search)
     stated = told.pop("columns", {})
     # The columns were screened on the whole site. Naming them keeps a small sample from screening them again.
@@ -79,5 +79,4 @@ def settings(state: State, library: Library, agent: Any, least_effort: float) ->
     told = (
         {"effort": layout["effort"]} | told | ({} if agent is None or _is_stored(agent) else {"agent": agent})
     )
-    chosen = Settings(primitives=library, vectors=layout["vectors"] or None, columns=columns, **told)
-    return replace(chosen, effort=max(chosen.effort, least_effort))
+    return Settings(primitives=library, vectors=layout["vectors"] or None, columns=columns, **told)

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from compose.dig.equations import Array, logit
-from compose.fit.settings import Settings
+from compose.fit.settings import MAX_EFFORT, Settings
 from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.primitives.formula import to_text
 from compose.primitives.probe import quietly
 
 NAMES = ("compose", "logistic", "forest")
+_SCOUTING = 5  # times a round's effort, which by default makes it a plain fit's
 _OUTLINE_COLUMNS, _OUTLINE_ROWS = 4, 5000  # as many as reasons have room for, and the rows that choose them
 
 
@@ -58,17 +59,28 @@ class Opinion:
 Learner = Callable[[pd.DataFrame, Lesson, int, Sequence[str]], Opinion]
 
 
-def resolve(choice: Any, settings: Callable[[], Settings]) -> Learner:
+class Learners(NamedTuple):
+    each_round: Learner
+    scout: Learner | None = None  # a deeper search, for the pipelines that curves need
+
+
+def resolve(choice: Any, settings: Callable[[], Settings]) -> Learners:
     """`choice` is one of NAMES or a classifier."""
     if isinstance(choice, str):
-        if choice == "compose":
-            return partial(_search, settings())
-        return partial(_estimator, _named(choice), choice)
+        if choice != "compose":
+            return Learners(partial(_estimator, _named(choice), choice))
+        told = settings()
+        scout = searching(told, min(_SCOUTING * told.effort, MAX_EFFORT)) if told.vectors else None
+        return Learners(searching(told, told.effort), scout)
     if hasattr(choice, "fit_soft"):
-        return partial(_soft_estimator, choice)
+        return Learners(partial(_soft_estimator, choice))
     if not hasattr(choice, "fit") or isinstance(choice, type):
         raise ComposeError(f"The learner must be a classifier such as LogisticRegression(), not {choice!r}.")
-    return partial(_estimator, choice, type(choice).__name__)
+    return Learners(partial(_estimator, choice, type(choice).__name__))
+
+
+def searching(settings: Settings, effort: float) -> Learner:
+    return partial(_search, replace(settings, effort=effort))
 
 
 def _named(name: str) -> Any:

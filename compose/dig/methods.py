@@ -8,7 +8,7 @@ import numpy as np
 
 from compose.dig import grades, resemblance, standing, transfer
 from compose.dig.equations import Array, expit, logit
-from compose.dig.learner import Learner, Lesson, Opinion
+from compose.dig.learner import Learner, Learners, Lesson, Opinion
 from compose.dig.ranking import GRADE, LEARNER, NO_LEARNER, OPINIONS, Ranking, padded
 from compose.dig.rules import Rules
 from compose.dig.space import Measurements
@@ -18,6 +18,8 @@ from compose.primitives.library import Library
 
 _MOST_ROWS = 2000  # of holes dug, and of graded anomalies, in one lesson
 _CONFIDENT = float(logit(0.8))  # a grade this far from the threshold, in log-odds, is confident
+_SCOUTED_AGAIN = 1.3  # the growth in holes dug after which the deep search is run again
+_FEWEST_TO_SCOUT = 8  # holes of each class, below which the grades have more to tell
 _SOFT_ROWS = 200  # soft labels in a lesson; at first each counts as one row
 _HALVED_AFTER = 100  # holes dug, by when the soft labels have lost half their weight
 # The blend's first weights for the OPINIONS, and its prior deviations: more trust in the grade, in the
@@ -78,33 +80,58 @@ def _ranking(log_odds: Array, opinions: Array, opinion: Opinion) -> Ranking:
     return Ranking.build(log_odds, opinions, opinion.values, opinion.shares, about)
 
 
-def _last_terms(state: State) -> Array:
-    """(anomalies, terms): the last round's terms, standardised."""
-    shares = state.ranking.shares.astype(np.float32)
-    spread = shares.std(axis=0) + 1e-6 if len(shares) else 1.0
-    return padded((shares / spread).clip(-4, 4), len(state.ids), 0)
+def _standardised(shares: Array, anomalies: int) -> Array:
+    """(anomalies, terms), as inputs of the classifier of like holes."""
+    shares = shares.astype(np.float32)
+    if shares.size:
+        shares = ((shares - shares.mean(axis=0)) / (shares.std(axis=0) + 1e-6)).clip(-4, 4)
+    return padded(shares, anomalies, 0)
 
 
-def paper(state: State, measurements: Measurements, learner: Learner) -> Ranking:
+def _plain_lesson(evidence: Evidence) -> Lesson:
+    """Labels that no model has smoothed, since soft ones cannot show a pipeline that nothing knows yet.
+
+    They are the holes dug or, before there are enough, whether the expert put an anomaly in the top third.
+    """
+    graded, found = evidence.undug, evidence.truth[evidence.dug].sum()
+    if min(found, len(evidence.dug) - found) >= _FEWEST_TO_SCOUT or not len(graded):
+        return evidence.sample(evidence.dug, evidence.truth, _MOST_ROWS)
+    graded = np.flatnonzero(np.isfinite(evidence.grade) & (evidence.weight > 0))
+    rows = np.sort(evidence.rng.permutation(graded)[:_MOST_ROWS])
+    grade = evidence.grade[rows]
+    return Lesson(
+        rows,
+        1.0 * (grade > min(np.quantile(grade, 2 / 3), np.nextafter(grade.max(), -np.inf))),
+        np.ones(len(rows)),
+    )
+
+
+def paper(state: State, measurements: Measurements, learners: Learners) -> Ranking:
     """Thresholded grades stand in for truth, with three classes of weight. The learner's word is final."""
     evidence = Evidence(state)
     lesson = joined(
         evidence.sample(evidence.dug, evidence.truth, _MOST_ROWS),
         evidence.sample(evidence.undug, (evidence.margin >= 0).astype(float), _MOST_ROWS),
     )
-    opinion = evidence.teach(learner, measurements, lesson)
+    opinion = evidence.teach(learners.each_round, measurements, lesson)
     log_odds = np.nan_to_num(opinion.log_odds).clip(-20, 20)
     return _ranking(log_odds, np.column_stack([evidence.grade, log_odds, np.nan * log_odds]), opinion)
 
 
-def default(state: State, measurements: Measurements, learner: Learner) -> Ranking:
+def default(state: State, measurements: Measurements, learners: Learners) -> Ranking:
     """Soft grades that fade as truth arrives, and a blend that is judged on predictions made beforehand."""
     evidence = Evidence(state)
     evidence.weight /= state.rules.truth_weight  # one hole is one row of evidence, whatever the scale
-    dug = evidence.dug
+    dug, scouted = evidence.dug, state.ranking.about.get("scouted")
+    terms = _standardised(state.ranking.shares, len(state.ids))
+    if learners.scout and (scouted is None or len(dug) > _SCOUTED_AGAIN * scouted):
+        leads, scouted = evidence.teach(learners.scout, measurements, _plain_lesson(evidence)), len(dug)
+        fresh = [term not in evidence.found_before for term in leads.terms]
+        terms = np.hstack([terms, _standardised(leads.shares[:, fresh], len(state.ids))])
+        evidence.found_before = list(dict.fromkeys(leads.terms + evidence.found_before))
     similar = resemblance.log_odds(
         measurements,
-        _last_terms(state),
+        terms,
         evidence.grades,
         evidence.grade,
         dug,
@@ -116,11 +143,12 @@ def default(state: State, measurements: Measurements, learner: Learner) -> Ranki
     total = len(soft.rows) * _HALVED_AFTER / (_HALVED_AFTER + len(dug))
     soft = soft._replace(weight=soft.weight * total / max(soft.weight.sum(), 1e-9))
     lesson = joined(evidence.sample(dug, evidence.truth, _MOST_ROWS), soft)
-    opinion = evidence.teach(learner, measurements, lesson)
+    opinion = evidence.teach(learners.each_round, measurements, lesson)
     learnt = np.nan_to_num(opinion.log_odds).clip(-7, 5)
     opinions = np.column_stack([np.where(np.isnan(evidence.grade), similar, evidence.grade), learnt, similar])
     level, trust = _blend(state)
     ranking = _ranking(level + opinions @ trust, opinions, opinion)
+    ranking.about["scouted"] = scouted
     ranking.about["blend"] = dict(
         zip(("level", *OPINIONS), np.round([level, *trust], 3).tolist(), strict=True)
     )
@@ -154,13 +182,13 @@ def distil(state: State, measurements: Measurements, search: Learner) -> Model:
     return replace(model, facts={"holes dug": len(evidence.dug), "targets found": state.found})
 
 
-METHODS: dict[str, Callable[[State, Measurements, Learner], Ranking]] = {"default": default, "paper": paper}
+METHODS: dict[str, Callable[[State, Measurements, Learners], Ranking]] = {"default": default, "paper": paper}
 
 
 def rank(
     state: State,
     measurements: Measurements,
-    learner: Learner,
+    learners: Learners,
     library: Callable[[], Library],
     progress: Callable[[float], None],
 ) -> Ranking:
@@ -168,12 +196,12 @@ def rank(
 
     def reporting(*lesson: Any) -> Opinion:
         progress(0.3)
-        opinion = learner(*lesson)
+        opinion = learners.each_round(*lesson)
         progress(0.9)
         return opinion
 
     progress(0.0)
-    ranking = METHODS[state.rules.method](state, measurements, reporting)
+    ranking = METHODS[state.rules.method](state, measurements, learners._replace(each_round=reporting))
     if always := state.rules.always:
         ranking = replace(ranking, rule=standing.first_that_holds(state, measurements.table, library()))
     ranking.about.update(always=always, misfits=transfer.refuted(state))

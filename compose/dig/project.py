@@ -445,7 +445,7 @@ class DigProject:
         outputs.check_name(path, "model", (".json",))
         check_output(path, "model")
         state = self.state
-        model = distil(state, self._session.measurements(state), self._session.learner(state, program=True))
+        model = distil(state, self._session.measurements(state), self._session.program_learner(state))
         if path is not None:
             model.save(path)
         return model

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -19,8 +18,9 @@ from compose.primitives.errors import ComposeError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from compose.dig.learner import Learner
+    from compose.dig.learner import Learner, Learners
     from compose.dig.space import Measurements
+    from compose.fit.settings import Settings
     from compose.primitives.library import Library, Source
 
 Body = dict[str, Any]
@@ -110,15 +110,25 @@ class Session:
             )
         return Library([state.layout["libraries"], self.given])
 
-    def learner(self, state: State, program: bool = False) -> Learner:
-        """With `program`, one that gives a program whichever ranks the site, at a plain fit's effort."""
-        from compose.dig import knowledge, learner
+    def settings(self, state: State) -> Settings:
+        from compose.dig import knowledge
+
+        return knowledge.settings(state, self.library(state), self.agent)
+
+    def learners(self, state: State) -> Learners:
+        from compose.dig.learner import resolve
 
         choice = state.layout["learner"] if self.chosen_learner is None else self.chosen_learner
-        choice = "compose" if program and not hasattr(choice, "fit_soft") else choice
-        return learner.resolve(
-            choice, lambda: knowledge.settings(state, self.library(state), self.agent, float(program))
-        )
+        return resolve(choice, lambda: self.settings(state))
+
+    def program_learner(self, state: State) -> Learner:
+        """A learner that gives a program, whichever ranks the site, at no less than a plain fit's effort."""
+        from compose.dig.learner import searching
+
+        if hasattr(self.chosen_learner, "fit_soft"):
+            return self.learners(state).each_round
+        settings = self.settings(state)
+        return searching(settings, max(1.0, settings.effort))
 
     def measurements(self, state: State) -> Measurements:
         from compose.dig import survey
@@ -139,16 +149,14 @@ class Session:
 
             first_that_holds(state, measurements(state).table, self.library(state))
         if state.rules.search != old.search:
-            from compose.dig import knowledge, learner, methods
+            from compose.dig import learner, methods
 
-            told = knowledge.settings(state, self.library(state), self.agent, 0.0)
-            hasty = replace(told, effort=_TRIAL_EFFORT)
-            methods.try_out(learner.resolve("compose", lambda: hasty), measurements(state))
+            methods.try_out(learner.searching(self.settings(state), _TRIAL_EFFORT), measurements(state))
 
     def rank(self, state: State, measurements: Measurements, progress: Progress) -> Ranking:
         from compose.dig.methods import rank
 
-        return rank(state, measurements, self.learner(state), lambda: self.library(state), progress)
+        return rank(state, measurements, self.learners(state), lambda: self.library(state), progress)
 
     def create(self, body: Body, table: pd.DataFrame, signature: Signature) -> None:
         from compose.dig.space import Measurements
