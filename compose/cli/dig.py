@@ -131,16 +131,8 @@ def record(
         tabs + lines, correct=correct, words=pairs(word, "--word"), who=who, crew=crew, note=note
     )
     receipt = replace(receipt, notices=(*passed_over, *receipt.notices))
-    extras = {"recovered as seeds": receipt.seeds, "could not dig": receipt.could_not_dig}
-    extras |= {
-        "to recheck": receipt.recheck,
-        "withdrawn": receipt.withdrawn,
-        "with a new note or kind": receipt.notes,
-    }
-    extras |= {"already on record": receipt.repeated, "still open": len(project.state.out)}
-    said = f"Recorded {count(receipt.targets, 'target')} and {receipt.empty:,} empty"
-    said += "".join(f"; {number:,} {label}" for label, number in extras.items() if number)
-    said = "\n".join([f"{said}.", *(f"Note: {notice}" for notice in receipt.notices)])
+    waiting = f" {len(project.state.out):,} still open." * bool(project.state.out)
+    said = "\n".join([f"{receipt}{waiting}", *(f"Note: {notice}" for notice in receipt.notices)])
     dig.conclude(project, said, asdict(receipt), as_json)
 
 

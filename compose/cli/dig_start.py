@@ -63,24 +63,20 @@ def init(
 
 
 def _introduce(site: "DigProject", as_json: bool) -> None:
-    """Echo how the table was understood, so that a misreading is seen before anybody digs."""
+    """Echo how the table was understood, and how it is ranked."""
     from dataclasses import asdict
 
-    import numpy as np
-
     from compose.dig import grades, listing
-    from compose.dig.wording import some
 
-    state, status = site.state, site.status()
-    layout, rules, (top, bottom), odd = (
-        state.layout,
-        state.rules,
-        listing.extremes(state),
-        site.inconsistent(),
-    )
-    scales = [grades.describe(assessment) for assessment in layout["assessments"]]
-    ungraded, unreadable = int(np.isnan(state.grades).all(axis=1).sum()), int(state.flags["unreadable"].sum())
+    state, status, odd = site.state, site.status(), site.inconsistent()
+    layout, rules = state.layout, state.rules
     if as_json:
+        scales = [grades.describe(assessment) for assessment in layout["assessments"]]
+        (top, bottom), ungraded, unreadable = (
+            listing.extremes(state),
+            state.ungraded.sum(),
+            state.flags["unreadable"].sum(),
+        )
         say_json(
             {"anomalies": len(state.ids), "grades": scales, "top": dict(top), "bottom": dict(bottom)}
             | {"ungraded": ungraded, "cannot_analyse": unreadable, "inconsistent": odd.to_dict("records")}
@@ -90,18 +86,7 @@ def _introduce(site: "DigProject", as_json: bool) -> None:
         return
     prices = f"{money(rules.dig_cost)} a hole and {money(rules.miss_cost)} a miss"
     say(f"{count(len(state.ids), 'anomaly')}, at {prices}")
-    facts = [
-        *(("Grades", scale) for scale in scales),
-        ("Likeliest", ", ".join(f"{id} ({grade})" for id, grade in top)),
-        ("Least likely", ", ".join(f"{id} ({grade})" for id, grade in bottom)),
-        ("No grade", ungraded and f"{ungraded:,}"),
-        ("Cannot analyse", unreadable and f"{unreadable:,}, which will be dug first"),
-        ("Already dug", state.results and f"{len(state.results):,}, with {count(state.found, 'target')}"),
-        ("Learns from", some(layout["features"], 8)),
-        ("Carries", some(layout["carry"])),
-        *(("Left out", f"{name}: {why} (--include uses it)") for name, why in layout["left_out"].items()),
-    ]
-    say_table(["", ""], [fact for fact in facts if fact[1]])
+    say_table(["", ""], listing.as_read(state))
     if description := state.ranking.about["description"]:
         say(f"\n{description}")
     if layout["assessments"] or state.found:

@@ -61,9 +61,8 @@ def choose(state: State, measurements: space.Measurements, request: Request) -> 
 def _default(state: State, measurements: space.Measurements, wanted: Array, request: Request) -> list[Pick]:
     size, must, above = request.size, stopping.mandatory(state), stopping.above_line(state)
     rng = np.random.default_rng([state.layout["seed"], len(state.listed), 2])
-    if (
-        wanted & above & ~must
-    ).any():  # holes just below the line cost almost what they save, so fill the day
+    # The holes just below the line cost almost what they save, so they fill the day.
+    if (wanted & above & ~must).any():
         wanted = state.available
     order = in_order(state, wanted)
     first, order = order[must[order]][:size], order[~must[order]]

@@ -1,7 +1,7 @@
 """The log in words."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from compose.dig.journal import Entry
@@ -59,8 +59,8 @@ def summary(entry: Entry) -> str:
     return "; ".join(said)
 
 
-def lines(entries: Sequence[Entry], rounds: Mapping[int, Mapping[str, Any]]) -> list[dict[str, Any]]:
-    undone = {entry.body.get("undoes") for entry in entries}
+def lines(entries: Sequence[Entry], state: State) -> list[dict[str, Any]]:
+    rounds, standing = state.rounds, {entry.number for entry in state.standing}
     return [
         {
             "entry": entry.number,
@@ -70,7 +70,7 @@ def lines(entries: Sequence[Entry], rounds: Mapping[int, Mapping[str, Any]]) -> 
             "command": entry.kind,
             "what": summary(entry) + "; retrained" * (entry.number in rounds),
             "note": entry.note,
-            "undone": entry.number in undone,
+            "undone": entry.kind != "undo" and entry.number not in standing,
             "results": {id: result["outcome"] for id, result in entry.body.get("results", {}).items()},
             "notes": {
                 id: told["note"]

@@ -62,9 +62,10 @@ class Transaction:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def entries(self, after: int = 0) -> list[Entry]:
+    def entries(self, after: int = 0, last: int = 2**63 - 1) -> list[Entry]:
         entries = []
-        rows = self._connection.execute("SELECT * FROM log WHERE number > ? ORDER BY number", (after,))
+        query = "SELECT * FROM log WHERE number > ? AND number <= ? ORDER BY number"
+        rows = self._connection.execute(query, (after, last))
         for expected, (number, kind, body, *signature, checksum) in enumerate(rows, after + 1):
             if number != expected or _checksum(kind, body, *signature) != checksum:
                 raise Damage(f"entry {expected} is not as it was written")

@@ -14,6 +14,7 @@ from compose.dig.ranking import LEARNER, NO_LEARNER
 from compose.dig.reasons import UNREADABLE, Reasons, notes
 from compose.dig.space import Measurements
 from compose.dig.state import BLOCKED, EMPTY, OPEN, OUTCOMES, RECHECK, TARGET, State
+from compose.dig.wording import count, some
 
 CATEGORIES = ("cannot analyse", "likely target", "cannot decide", "likely clutter")
 IMPORTED = "dug beforehand"  # so it never had a prediction
@@ -92,6 +93,25 @@ def extremes(state: State, each: int = 3) -> tuple[list[tuple[str, str]], list[t
         [(state.ids[r], grades.as_given(state, r)) for r in rows[:each]] for rows in (order, order[::-1])
     )
     return top, bottom
+
+
+def as_read(state: State) -> list[tuple[str, str]]:
+    """How the survey was understood, so that a misreading is seen before anybody digs."""
+    layout, (top, bottom) = state.layout, extremes(state)
+    scales = map(grades.describe, layout["assessments"])
+    ungraded, unreadable = int(state.ungraded.sum()), int(state.flags["unreadable"].sum())
+    facts: list[tuple[str, Any]] = [
+        *(("Grades", scale) for scale in scales),
+        ("Likeliest", ", ".join(f"{id} ({grade})" for id, grade in top)),
+        ("Least likely", ", ".join(f"{id} ({grade})" for id, grade in bottom)),
+        ("No grade", ungraded and f"{ungraded:,}"),
+        ("Cannot analyse", unreadable and f"{unreadable:,}, which will be dug first"),
+        ("Already dug", state.results and f"{len(state.results):,}, with {count(state.found, 'target')}"),
+        ("Learns from", some(layout["features"], 8)),
+        ("Carries", some(layout["carry"])),
+        *(("Left out", f"{name}: {why} (--include uses it)") for name, why in layout["left_out"].items()),
+    ]
+    return [fact for fact in facts if fact[1]]
 
 
 def inconsistent(state: State, measurements: Measurements, most: int) -> pd.DataFrame:

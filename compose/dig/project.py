@@ -16,7 +16,7 @@ from compose.dig.rules import EFFORT, Costs, Rules
 from compose.dig.session import Body, Plan, Progress, Session, Signature
 from compose.dig.state import BLOCKED, EMPTY, OPEN, RECHECK, TARGET, State, lines_of
 from compose.dig.status import Status, status_of
-from compose.dig.wording import some
+from compose.dig.wording import count, some
 from compose.files import StrPath, check_output, write_atomic
 from compose.primitives.errors import ComposeError
 
@@ -45,6 +45,20 @@ class Receipt:
     seeds: int = 0  # recovered
     notes: int = 0  # holes that got only a note or a kind
     notices: tuple[str, ...] = ()  # what somebody should look into
+
+    def __str__(self) -> str:
+        extras = {
+            "recovered as seeds": self.seeds,
+            "could not dig": self.could_not_dig,
+            "to recheck": self.recheck,
+        }
+        extras |= {
+            "withdrawn": self.withdrawn,
+            "with a new note or kind": self.notes,
+            "already on record": self.repeated,
+        }
+        more = "".join(f"; {number:,} {label}" for label, number in extras.items() if number)
+        return f"Recorded {count(self.targets, 'target')} and {self.empty:,} empty{more}."
 
 
 class DigProject:
@@ -159,15 +173,20 @@ class DigProject:
         """Dig on or stop, and why. Its `proof` says what so many more `random_digs` would show."""
         return status_of(self.state, random_digs)
 
+    @property
+    def due(self) -> bool:
+        """Whether to retrain now: there is news, and the crews have reported or a stop hangs on it."""
+        state = self.state
+        return state.stale and not state.closed and (not state.out or stopping.awaits_ranking(state))
+
     def retrain(self, progress: Progress = lambda share: None) -> bool:
         """Rank again if there is news, and say whether there was. Others may record meanwhile."""
         return self._session.retrain(progress)
 
     def _change(self, kind: str, plan: Plan, signature: Signature, table: pd.DataFrame | None = None) -> Body:
-        """Commit; then retrain once the crews have reported, or if a stop hangs on it."""
         self.setback = None
-        body, state = self._session.commit(kind, plan, signature, table).body, self.state
-        if body and self._auto_retrain and state.stale and (not state.out or stopping.awaits_ranking(state)):
+        body = self._session.commit(kind, plan, signature, table).body
+        if body and self._auto_retrain and self.due:
             try:
                 self.retrain()
             except ComposeError as error:
@@ -244,7 +263,7 @@ class DigProject:
             correct: Replace a result that is on record. Then the word "open" withdraws one.
             words: The crew's own words, each with its outcome. They are remembered.
             key: A name for this submission. However often it is sent, it counts once.
-            own_only: Refuse a hole that was not handed to `crew`.
+            own_only: Refuse a hole that was not handed to `crew`. One that it withdraws goes back on its list.
         """
         from compose.dig import results as reported
         from compose.dig import sheets
@@ -253,12 +272,12 @@ class DigProject:
         given, passed_over = sheets.gathered(state, results)
         if not given:
             self._refuse_to_idle(state)
-        count, key = 0, str(key) if key else None
+        lines_given, key = 0, str(key) if key else None
 
         def plan(state: State) -> Body:
-            nonlocal count
+            nonlocal lines_given
             lines = sheets.reports(state, given)
-            count = sum(bool(line.word) for line in lines)
+            lines_given = sum(bool(line.word) for line in lines)
             if key in state.keys:
                 return {}
             body = reported.recorded(state, lines, vocabulary, correct, signature.get("crew"), own_only)
@@ -274,7 +293,7 @@ class DigProject:
             empty=news.count(EMPTY),
             could_not_dig=news.count(BLOCKED),
             withdrawn=news.count(OPEN),
-            repeated=count - len(news),
+            repeated=lines_given - len(news),
             recheck=news.count(RECHECK),
             seeds=news.count("seed"),
             notes=len(body.get("remarks", ())),
@@ -368,14 +387,17 @@ class DigProject:
 
         self._change("set", plan, {"who": who, "note": note})
 
-    def undo(self, **signature: Unpack[Signature]) -> str:
-        """Take back the last command that still stands, and say which. The log keeps both."""
+    def undo(self, entry: int | None = None, **signature: Unpack[Signature]) -> str:
+        """Take back the last command that still stands, and say which. The log keeps both.
+
+        With `entry`, only if that entry of the log is the one.
+        """
         last = self.state.standing[-1]
 
         def plan(state: State) -> Body:
             if last.kind == "init":
                 raise ComposeError("There is nothing to undo.")
-            if state.standing[-1].number != last.number:
+            if state.standing[-1].number != last.number or entry not in (None, last.number):
                 raise ComposeError("Somebody has just changed the site, so nothing was undone. Read the log.")
             return {"undoes": last.number}
 
@@ -392,10 +414,12 @@ class DigProject:
         self._session.commit("close", plan, signature)
         return self.status()
 
-    def log(self) -> list[dict[str, Any]]:
-        rounds = self.state.rounds
+    def log(self, part: slice = slice(None)) -> list[dict[str, Any]]:
+        """Every entry, or a `part` of them by position."""
+        state = self.state
+        after, last, _ = part.indices(state.head)
         with self._session.journal.opened() as transaction:
-            return history.lines(transaction.entries(), rounds)
+            return history.lines(transaction.entries(after, last), state)
 
     def programs(self) -> list[dict[str, Any]]:
         """How the program has changed, latest first."""
@@ -465,8 +489,10 @@ class DigProject:
         outputs.check_name(path, "report", (".html", ".htm"), " For a PDF, print that page from a browser.")
         check_output(path, "page")
         state = self.state
-        table = listing.anomalies(state, self._session.measurements(state))
-        html = page(self.name, state, table, self.log()[: state.head])
+        measured = self._session.measurements(state)
+        html = page(
+            self.name, state, listing.anomalies(state, measured), measured.table, self.log(slice(state.head))
+        )
         if path is not None:
             write_atomic(path, html.encode())
         return html

@@ -9,7 +9,7 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from compose.dig import grades, history, listing, places, seeds, words
+from compose.dig import grades, history, listing, places, seeds, stopping, words
 from compose.dig.equations import Array
 from compose.dig.state import BLOCKED, EMPTY, OPEN, TARGET, State, lines_of
 from compose.dig.status import status_of
@@ -22,12 +22,10 @@ _PAGE_SIZE = 5000  # rows of the list that are laid out at once
 _MOST_SHAPES = 3000  # beyond this, a map's points are one picture
 
 
-def page(name: str, state: State, table: pd.DataFrame, log: list[dict[str, Any]]) -> str:
-    status, bands, place = (
-        status_of(state),
-        calibration(state),
-        places.coordinates(table, state.layout["carry"]),
-    )
+def page(
+    name: str, state: State, table: pd.DataFrame, measured: pd.DataFrame, log: list[dict[str, Any]]
+) -> str:
+    status, bands = status_of(state), calibration(state)
     left = ~table["result"].isin([EMPTY, TARGET])
     finds = table["id"].isin(state.names(state.finds))
     tally = [
@@ -54,12 +52,9 @@ def page(name: str, state: State, table: pd.DataFrame, log: list[dict[str, Any]]
         about=state.ranking.about,
         tally=tally,
         bands=bands,
-        progress=_picture("Targets found against holes dug", _progress, state),
+        progress=progress_picture(state),
         calibration=bands and _picture("Share of targets against predicted probability", _calibration, bands),
-        map=place
-        and _picture(
-            "Map of the anomalies", _map, table, place, state.names(state.flags["qc"]), size=(8.5, 6)
-        ),
+        map=map_picture(state, measured),
         programs=history.programs(state),
         seeds=list(map(astuple, seeds.register(state))),
         kinds=[
@@ -103,6 +98,16 @@ def _picture(
     with drawing(*size) as figure:
         draw(figure.subplots(), *data)
         return svg(figure, description)
+
+
+def progress_picture(state: State) -> Markup:
+    return _picture("Targets found against holes dug", _progress, state)
+
+
+def map_picture(state: State, measured: pd.DataFrame) -> Markup | None:
+    """`measured` is the site's own table. Without coordinates there is no map."""
+    place = places.coordinates(measured, state.layout["carry"])
+    return _picture("Map of the anomalies", _map, state, place, size=(8.5, 6)) if place else None
 
 
 def calibration(state: State) -> list[dict[str, Any]]:
@@ -160,30 +165,21 @@ def _calibration(axes: Axes, bands: list[dict[str, Any]]) -> None:
     axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
 
 
-def _map(axes: Axes, table: pd.DataFrame, place: dict[str, Array], seeded: list[str]) -> None:
+def _map(axes: Axes, state: State, place: dict[str, Array]) -> None:
     (across, x), (up, y) = place.items()
-    result = table["result"].mask(table["id"].isin(seeded), "seed").to_numpy()
-    left, clutter = (
-        ~np.isin(result, [EMPTY, TARGET, BLOCKED, "seed"]),
-        table["category"].to_numpy() == listing.CATEGORIES[-1],
-    )
-    scale = min(1.0, 1500 / len(table)) ** 0.5
+    seeded, due = state.flags["qc"], stopping.above_line(state) | stopping.mandatory(state)
+    scale = min(1.0, 1500 / len(x)) ** 0.5
     for label, rows, colour, marker, size in (
-        ("not dug: likely clutter", left & clutter, "#b8c0cb", ".", 30),
-        ("dug: empty", result == EMPTY, GREEN, "x", 14),
-        ("still to dig", left & ~clutter, YELLOW, "o", 20),
-        ("could not dig", result == BLOCKED, INK, "s", 26),
-        ("seed", result == "seed", BLUE, "D", 22),
-        ("dug: target", result == TARGET, ORANGE, "^", 44),
+        ("not dug: likely clutter", state.having(OPEN) & ~due & ~seeded, "#b8c0cb", ".", 5.5),
+        ("dug: empty", state.having(EMPTY) & ~seeded, GREEN, "x", 3.7),
+        ("still to dig", state.having(OPEN) & due & ~seeded, YELLOW, "o", 4.5),
+        ("could not dig", state.having(BLOCKED) & ~seeded, INK, "s", 5),
+        ("seed", seeded, BLUE, "D", 4.7),
+        ("dug: target", state.finds, ORANGE, "^", 6.6),
     ):
         if rows.any():
-            style = {
-                "c": colour,
-                "marker": marker,
-                "linewidths": 0.8 * scale,
-                "rasterized": len(table) > _MOST_SHAPES,
-            }
-            axes.scatter(x[rows], y[rows], size * scale**2, label=f"{label} ({rows.sum():,})", **style)
+            (points,) = axes.plot(x[rows], y[rows], marker, color=colour, label=f"{label} ({rows.sum():,})")
+            points.set(markersize=size * scale, markeredgewidth=0.8 * scale, rasterized=len(x) > _MOST_SHAPES)
     stretch = 1 / np.cos(np.radians(np.nan_to_num(np.nanmedian(y)))) if plain(up).startswith("lat") else 1
     axes.set(xlabel=across, ylabel=up, aspect=abs(stretch), adjustable="datalim")
     axes.locator_params(nbins=5)

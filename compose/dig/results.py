@@ -186,6 +186,7 @@ def recorded(
     learnt = {word: meant for word, meant in more.items() if state.rules.words.get(word) != meant}
     return body | {
         "notices": notices(state, lines, body, crew),
+        "relisted": [id for id, result in body["results"].items() if own_only and result["outcome"] == OPEN],
         "corrects": correct and any(body.values()),
         "rules": {"words": learnt} if learnt else None,
     }

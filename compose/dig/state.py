@@ -140,6 +140,8 @@ class State:
             row = self.rows[id]
             listed = {"reasons": self.out[row]["reasons"]} if row in self.out else {}
             self._record(row, Result(**listed | result), entry)
+        for id in body.get("relisted", ()):
+            self.out[self.rows[id]] = self.listed[self.rows[id]]
         for id, remark in body.get("remarks", {}).items():
             row = self.rows[id]
             self._remark(row, Result("", "", **remark), entry)
@@ -225,6 +227,10 @@ class State:
     def finds(self) -> Array:
         """The targets dug up. A seed was put there, and is no find."""
         return self.having(TARGET) & ~self.flags["qc"]
+
+    @property
+    def ungraded(self) -> Array:
+        return np.isnan(self.grades).all(axis=1)
 
     @property
     def found(self) -> int:

@@ -189,7 +189,7 @@ def unlike_digs(state: State) -> Check:
 
 def graded_high(state: State) -> Array:
     """The anomalies near the top of the expert's order whose grades no run of empty holes has refuted."""
-    grade = np.where(np.isnan(state.grades).all(axis=1), np.nan, state.ranking.opinion(GRADE, len(state.ids)))
+    grade = np.where(state.ungraded, np.nan, state.ranking.opinion(GRADE, len(state.ids)))
     levels, counts = np.unique(-grade[np.isfinite(grade)], return_counts=True)
     if len(levels) < 2:
         return _nothing(state)

@@ -53,7 +53,7 @@ def test_an_excel_sheet_goes_to_the_crew_and_back(dig, frame):
     assert "not on record" in dig("next", "site.db", "-o", "list.xlsx", fails=True)
     assert "list.xlsx, row 3: What does 'frag' mean" in dig("record", "site.db", "list.xlsx", fails=True)
     said = dig("record", "site.db", "list.xlsx", "--word", "frag=empty")
-    assert "1 target and 1 empty; 1 could not dig; 1 still open" in said
+    assert "1 target and 1 empty; 1 could not dig. 1 still open" in said
     assert "3 already on record" in dig("record", "site.db", "list.xlsx")
     assert [hole["id"] for hole in json.loads(dig("next", "site.db", "--open", "--json"))] == [
         rows[3][0].value

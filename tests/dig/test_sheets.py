@@ -102,6 +102,18 @@ def test_a_slip_in_an_id_and_another_crews_hole_are_pointed_out(start, survey):
         site.record({"A0683": "empty"}, crew="south", own_only=True)
 
 
+def test_a_crew_that_withdraws_a_slip_keeps_the_hole(start):
+    site = start()
+    (hole,) = site.next(1, crew="north")["id"]
+    site.record({hole: "recheck"}, crew="north", own_only=True)
+    site.record({hole: "open"}, correct=True, crew="north", own_only=True)
+    assert (site.open_holes(crew="north")["id"].tolist(), site.status().recheck) == ([hole], [])
+    with pytest.raises(ComposeError, match="just changed the site"):
+        site.undo(3)
+    site.undo(4)
+    assert [(line["entry"], line["undone"]) for line in site.log(slice(2, 4))] == [(3, False), (4, True)]
+
+
 def test_kinds_are_tallied_and_a_new_one_is_noticed(start):
     site = start(words={"81 mm": "target"})
     site.record([Report("001", "target", kind="60 mm"), Report("002", "empty", kind="wire")])
