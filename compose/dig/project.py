@@ -263,7 +263,7 @@ class DigProject:
             correct: Replace a result that is on record. Then the word "open" withdraws one.
             words: The crew's own words, each with its outcome. They are remembered.
             key: A name for this submission. However often it is sent, it counts once.
-            own_only: Refuse a hole that was not handed to `crew`. One that it withdraws goes back on its list.
+            own_only: Refuse a hole not handed to `crew`. One that it withdraws goes back on its list.
         """
         from compose.dig import results as reported
         from compose.dig import sheets

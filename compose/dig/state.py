@@ -230,7 +230,7 @@ class State:
 
     @property
     def ungraded(self) -> Array:
-        return np.isnan(self.grades).all(axis=1)
+        return np.isfinite(self.grades).sum(axis=1) == 0
 
     @property
     def found(self) -> int:
