@@ -1,5 +1,6 @@
-PYTHON ?= python3
-BIN := .venv/bin
+WINDOWS := $(filter Windows_NT,$(OS))
+PYTHON ?= $(if $(WINDOWS),python,python3)
+BIN := .venv/$(if $(WINDOWS),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet
 
 .PHONY: demo test soak bench bench-all

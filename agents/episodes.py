@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
-from compose.envs.game import Game, State
+from compose.envs.game import Game
 from compose.envs.gym.game_env import GameEnv
+from compose.envs.moves import State
 from compose.primitives.errors import ComposeError
 
 DISCOUNT = 0.95  # with the charge for each move, this makes the shortest of the perfect chains the best

@@ -16,8 +16,8 @@ import numpy as np
 from compose.agents.base import Policy
 from compose.agents.networks import SlotNetworks, seeded
 from compose.agents.policies import NetworkPolicy
-from compose.envs.game import Game, State
-from compose.envs.moves import FEATURES, Moves
+from compose.envs.game import Game
+from compose.envs.moves import FEATURES, Moves, State
 from compose.envs.view import MOVE_FEATURES, in_context
 from compose.primitives.kinds import Array
 
@@ -40,14 +40,10 @@ class Lesson(NamedTuple):
 
 @dataclass
 class Reviewer:
-    """An agent that searches best first, by a noisy priority, and notes a lesson from each game.
-
-    It serves one task, whose rounds it must play in order.
-    """
+    """An agent that searches best first, by a noisy priority, and notes a lesson from each game."""
 
     guide: Policy | None = None
     lessons: list[Lesson] = field(default_factory=list)
-    record: float = -inf  # the best score of the earlier rounds: finding it again teaches nothing
 
     def play(self, game: Game, rng: np.random.Generator) -> None:
         boldness = rng.uniform(1, 4)
@@ -56,7 +52,7 @@ class Reviewer:
         ] = []  # less the priority, the parent's number, the move's index
         offers: list[tuple[State, Moves]] = []
         rows: list[Array] = []
-        parents, own, best = [0], [self.record], []
+        parents, own, best = [0], [-inf], []
 
         def expand(state: State, limit: int) -> None:
             moves = game.moves(state, limit)
@@ -82,7 +78,7 @@ class Reviewer:
                 expand(game.play(state, moves[index]), 32)
         for node in range(len(parents) - 1, 0, -1):
             best[parents[node]] = max(best[parents[node]], best[node])
-        below, self.record = np.array(best[1:]), max(self.record, best[0])
+        below = np.array(best[1:])
         credit = np.exp((below - best[0]) / _NEAR_BEST) * ((below - own[1:]) / _REAL_STEP).clip(0, 1)
         self.lessons.append(Lesson(np.reshape(rows, (-1, len(MOVE_FEATURES))), credit / max(credit.sum(), 1)))
 

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field
-from math import inf, log, sqrt
-from typing import TYPE_CHECKING
+from math import inf, log1p
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from compose.agents.base import Policy
-from compose.envs.game import Game, State
-from compose.envs.moves import KEEP, Move, Moves
+from compose.envs.families import USUAL_CHARGE, Family
+from compose.envs.game import Game
+from compose.envs.moves import Move, Moves, State
+from compose.primitives.errors import Halted
+from compose.primitives.kinds import Array
 
 if TYPE_CHECKING:
     import networkx as nx
 
+_MOVES = 20  # kept of each family
+_LEAST_BATCH = 4000  # work; steps on vectors are cheaper several at a time
+_BATCH_SHARE = 0.02  # of the work so far: what workers can share, and how late a find is followed up
+
 
 @dataclass(slots=True, eq=False)
 class Node:
-    state: State
-    move: Move | None = None  # the move that led here
-    value: float = -inf  # of this state
-    best: float = -inf  # the best value in this subtree: we want one answer, not a good average
-    hope: float = -inf  # the same with a higher price on length; it steers the descent
+    """A state that the search has visited."""
+
+    move: Move | None  # the move that led here
+    value: float
     visits: int = 0
-    exhausted: bool = False
+    best: float = -inf  # the best value in this subtree: we want one answer, not a good average
     children: list[Node] = field(default_factory=list)
-    moves: Moves | None = None
-    untried: list[tuple[int, float]] = field(
-        default_factory=list
-    )  # (index into `moves`, hope), the next last
 
     def to_networkx(self) -> nx.DiGraph:
         """The tree below this node. Nodes are numbered from 0, and have a label, visits, value and best."""
@@ -48,104 +51,131 @@ class Node:
         return graph
 
 
+@dataclass(slots=True, eq=False)
+class _Fork:
+    """A choice at one state: among its families of moves, or among the scored moves of one family."""
+
+    node: Node
+    state: State
+    options: list[Any]  # families, or moves with their values
+    priorities: Array  # (weights, options): of the best untried family at or below each option
+    fatigue: Array  # the log of one more than each option's visits
+    below: dict[int, _Fork] = field(default_factory=dict)
+
+
+Path = list[tuple[_Fork, int]]
+
+
 @dataclass
 class MCTS:
-    """UCT with progressive widening and max backup. Scoring a node's moves takes the place of a rollout.
+    """One tree, in which scoring a family of moves takes the place of a rollout.
+
+    A family's priority is the log of its prior plus a weight times its state's evidence, and each branch
+    backs up the best priority below it. A descent takes the branch with the most priority less `exploration`
+    times the log of its visits, so visits follow prior * exp(weight * evidence): PUCT in log form. Descents
+    take the weights in turn. At 0 they try the cheapest description first, which is all that helps where no
+    step earns partial credit; at the largest they climb.
 
     Args:
-        guide: A policy that orders each node's moves; by default the most hopeful is tried first.
-        exploration: The weight of UCB1's bonus, against values scaled by the best so far.
-        widening: A node with n visits may have n**widening open children.
-        root_widening: The same for the root, which needs a wide share.
-        thrift: The share of a perfect score by which each nat of charge lowers a node's hope. Short, clean
-            expressions lead to the rule more often than long near-copies of the leader.
-        after_keep: The share of the budget spent on a further term, after keeping the best ones.
+        guide: A policy that orders each family's scored moves.
+        weights: Of the evidence, which is minus the log of the share of the loss that a state leaves.
+        exploration: For each weight.
     """
 
     guide: Policy | None = None
-    exploration: float = 0.25
-    widening: float = 0.55
-    root_widening: float = 0.75
-    thrift: float = 0.025
-    after_keep: float = 0.12
+    weights: tuple[float, ...] = (0.0, 15.0, 50.0, 150.0)
+    exploration: tuple[float, ...] = (0.0, 0.5, 1.0, 2.0)
 
     def play(self, game: Game, rng: np.random.Generator) -> Node:
-        """Search until the budget is spent, and return the tree."""
-        share = self.after_keep if game.board.objective.composes_freely else 0.0
-        root, leader = self.search(game, game.initial, game.budget * (1 - share))
-        if share and game.can_keep(leader.state) and not game.spent:
-            state = game.play(leader.state, KEEP)
-            if state.kept:
-                second, _ = self.search(game, state, game.budget)
-                second.move = KEEP
-                leader.children.append(second)
-        return root
-
-    def search(self, game: Game, state: State, until: float) -> tuple[Node, Node]:
-        """Grow a tree from `state` while `game.work` is below `until`. Returns its root and its best node."""
-        root = leader = Node(state, value=game.value(state))
-        base = game.value(State(state.kept, None, state.moves_left))
+        """Search until the game is spent, and return the tree."""
+        root = self._opened(game, Node(None, game.value(game.initial)), game.initial)
+        turns = np.zeros(len(self.weights))  # the work done under each weight
         charges: dict[float, float] = {}  # the lowest charge at which each output was reached
-        grown = []
-        while not root.visits or not (root.exhausted or game.work >= until or game.spent):
-            path = self._descend(game, root, base, charges)
-            leaf = path[-1]
-            # No extension can beat a perfect gain less the charges already run up.
-            if leaf is not root and game.full_score - game.charged(leaf.state) < root.best + 1e-6:
-                leaf.exhausted = True
-            elif leaf.moves is None:
-                self._expand(game, leaf, base, wide=leaf is root)
-                grown.append(leaf)
+        with suppress(Halted):
+            while not game.spent and (paths := self._select(game, root, turns)):
+                requests = [
+                    (fork.state, fork.options[option]) for fork, option in (path[-1] for path in paths)
+                ]
+                for path, moves in zip(paths, game.score(requests, _MOVES), strict=True):
+                    self._expand(game, path, moves, charges)
+                    _back_up(path, max(moves.parent_score, moves.scores.max(initial=-inf)))
+        return root.node
+
+    def _select(self, game: Game, root: _Fork, turns: Array) -> list[Path]:
+        """A batch of untried families. Each leaves the frontier at once, so that none is taken twice."""
+        paths, room = [], max(_LEAST_BATCH, _BATCH_SHARE * game.work)
+        while room > 0 and root.priorities.max(initial=-inf) > -inf:
+            turn = int(turns.argmin())
+            path = self._descend(game, root, turn)
+            fork, option = path[-1]
+            # No move can beat a perfect gain less the charges already run up.
+            if game.full_score - game.charged(fork.state) > root.node.best + 1e-6:
+                paths.append(path)
+                turns[turn] += (work := fork.options[option].work)
+                room -= work
+            fork.priorities[:, option] = -inf
             _back_up(path)
-            if leader is root or leaf.value > leader.value:
-                leader = leaf
-        for node in grown:  # the tree outlives the game, and must not hold its arrays
-            node.moves, node.untried = None, []
-        return root, leader
+        return paths
 
-    def _descend(self, game: Game, root: Node, base: float, charges: dict[float, float]) -> list[Node]:
-        """Walk down by UCB1 to a new node, or to one that turns out to have nothing left to try."""
-        path = [node := root]
-        bonus = self.exploration * max(root.best - base, 0.05 * game.full_score)
-        while node.moves is not None:
-            open_children = [child for child in node.children if not child.exhausted]
-            allowed = node.visits ** (self.root_widening if node is root else self.widening)
-            if len(open_children) < allowed and (child := self._new_child(game, node, base, charges)):
-                return [*path, child]
-            if not open_children:
-                node.exhausted = True
-                break
-            scale = bonus * sqrt(log(node.visits))
-            node = max(open_children, key=lambda child: child.hope + scale / sqrt(child.visits))
-            path.append(node)
-        return path
+    def _descend(self, game: Game, root: _Fork, turn: int) -> Path:
+        path, fork = [], root
+        while True:
+            option = int((fork.priorities[turn] - self.exploration[turn] * fork.fatigue).argmax())
+            path.append((fork, option))
+            if option in fork.below:
+                fork = fork.below[option]
+            elif isinstance(fork.options[option], Family):
+                return path
+            else:
+                move, value = fork.options[option]
+                fork.node.children.append(child := Node(move, value, best=value))
+                fork.below[option] = opened = self._opened(game, child, game.play(fork.state, move))
+                _back_up(path)
+                if root.priorities.max() == -inf:
+                    return [*path, (opened, 0)]
+                path, fork = [], root
 
-    def _new_child(self, game: Game, node: Node, base: float, charges: dict[float, float]) -> Node | None:
-        """The next untried move whose output no cheaper path has reached."""
-        moves = node.moves
-        while moves is not None and node.untried:
-            index, hope = node.untried.pop()
-            if moves.charges[index] < charges.get(moves.keys[index], inf) - 1e-6:
-                charges[moves.keys[index]] = moves.charges[index]
-                move, value = moves[index], base + float(moves.scores[index])
-                node.children.append(Node(game.play(node.state, move), move, value, value, hope))
-                return node.children[-1]
-        return None
+    def _opened(self, game: Game, node: Node, state: State) -> _Fork:
+        families = game.families(state)
+        charge = 0.0 if state.current is None else game.grammar.charge(state.current)
+        priorities = self._priorities(
+            game, np.array([node.value]), charge + np.array([f.charge for f in families])
+        )
+        return _Fork(node, state, families, priorities, np.zeros(len(families)))
 
-    def _expand(self, game: Game, node: Node, base: float, wide: bool) -> None:
-        moves = node.moves = game.moves(node.state, 192 if wide else 32)
-        if len(moves):
-            hopes = base + moves.scores - (self.thrift * game.full_score) * moves.charges
-            order = (-(hopes if self.guide is None else self.guide(moves.features))).argsort(kind="stable")[
-                ::-1
-            ]
-            node.untried = list(zip(order.tolist(), hopes[order].tolist(), strict=True))
-            node.best = max(node.best, base + float(moves.scores[0]))
-            node.hope = max(node.hope, node.untried[-1][1])
+    def _expand(self, game: Game, path: Path, moves: Moves, charges: dict[float, float]) -> None:
+        """Hang the moves below their family, but for those whose output a cheaper path has reached."""
+        fork, option = path[-1]
+        if moves.parent_score > fork.node.value:  # tuning has improved the state itself
+            values = np.array([fork.node.value, moves.parent_score])
+            fork.priorities += np.diff(self._priorities(game, values, 0.0))
+            fork.node.value = moves.parent_score
+        new = []
+        for index, (key, charge) in enumerate(zip(moves.keys, moves.charges.tolist(), strict=True)):
+            if charge < charges.get(key, inf) - 1e-6:
+                charges[key] = charge
+                new.append(index)
+        if not new or fork.state.moves_left < 2:
+            return
+        priorities = self._priorities(game, moves.scores[new], moves.charges[new] + USUAL_CHARGE)
+        if self.guide is not None:
+            priorities[:, np.argsort(-self.guide(moves.features)[new], kind="stable")] = -np.sort(-priorities)
+        options = [(moves[index], float(moves.scores[index])) for index in new]
+        fork.below[option] = _Fork(fork.node, fork.state, options, priorities, np.zeros(len(new)))
+
+    def _priorities(self, game: Game, values: Array, charges: Array | float) -> Array:
+        """(weights, options). A value below 0 is no more than luck, and so no evidence."""
+        evidence = -np.log(1.001 - values.clip(0, game.full_score) / game.full_score)
+        return np.outer(self.weights, evidence) - charges
 
 
-def _back_up(path: list[Node]) -> None:
-    best, hope = path[-1].best, path[-1].hope
-    for node in path:
-        node.visits += 1
-        node.best, node.hope = max(node.best, best), max(node.hope, hope)
+def _back_up(path: Path, value: float | None = None) -> None:
+    """Pass the best priorities to the root. A value makes it a visit."""
+    for fork, option in reversed(path):
+        if below := fork.below.get(option):
+            fork.priorities[:, option] = below.priorities.max(axis=1, initial=-inf)
+        if value is not None:
+            fork.fatigue[option] = log1p(np.exp(fork.fatigue[option]))
+            if isinstance(fork.options[option], Family):
+                fork.node.visits += 1
+                fork.node.best = max(fork.node.best, value)

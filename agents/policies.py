@@ -10,7 +10,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from compose.envs.game import Game, State
+from compose.envs.game import Game
+from compose.envs.moves import State
 from compose.envs.view import EPISODE_MOVES, MOVE_FEATURES, SLOTS, STATE_FEATURES, View, in_context
 from compose.primitives.kinds import Array
 

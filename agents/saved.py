@@ -19,7 +19,7 @@ from compose.envs.view import MOVE_FEATURES, STATE_FEATURES
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array
 
-FORMAT, VERSION = "compose-agent", 1
+FORMAT, VERSION = "compose-agent", 2
 AGENT_FILE = "agent.json"  # in a run folder
 MAX_BYTES = 2**20
 
@@ -51,8 +51,8 @@ class SavedAgent:
         return CellPolicy(self.arrays) if self.method == "q" else NetworkPolicy(self.arrays)
 
     def guided(self) -> MCTS:
-        """MCTS with this policy as its guide. More of a guide's choices pay, so the tree grows wider."""
-        return MCTS(self.policy, exploration=1.0, widening=0.7, root_widening=0.9)
+        """MCTS with this policy as its guide."""
+        return MCTS(self.policy)
 
     def agent(self) -> Agent:
         return self.guided() if self.method == "guide" else PolicyAgent(self.policy)
@@ -96,24 +96,33 @@ class SavedAgent:
             raise ComposeError("it is cut short or damaged") from None
         if not isinstance(stored, dict) or stored.get("format") != FORMAT:
             raise ComposeError("it is not an agent saved by `compose train`")
-        if stored.get("version") != VERSION:
+        if stored.get("version") not in range(1, VERSION + 1):
             raise ComposeError(
-                f"it has version {stored.get('version')!r}, but only {VERSION} is known here; upgrade Compose"
+                f"it has version {stored.get('version')!r}, newer than {VERSION}; upgrade Compose"
             )
         try:
             file = _File.model_validate(stored)
         except ValidationError as error:
             place = ".".join(map(str, error.errors()[0]["loc"]))
             raise ComposeError(f"it is damaged at {place!r}") from None
-        if (tuple(file.move_features), tuple(file.state_features)) != (MOVE_FEATURES, STATE_FEATURES):
+        if not set(file.move_features) <= set(MOVE_FEATURES) or tuple(file.state_features) != STATE_FEATURES:
             raise ComposeError("it was trained on other observations than this Compose gives; train it again")
         arrays = {}
         for name, shape in _SHAPES[file.method].items():
             values = np.array(file.arrays.get(name, []))
+            if name == "moves.0.weight" and values.size == shape[0] * len(file.move_features):
+                values = _by_feature(values.reshape(shape[0], -1), file.move_features)
             if values.size != np.prod(shape) or np.abs(values).max() > 1e9:
                 raise ComposeError(f"it is damaged at {name!r}")
             arrays[name] = values.astype(np.float32).reshape(shape)
         return cls(file.method, arrays, file.facts)
+
+
+def _by_feature(weights: Array, names: list[str]) -> Array:
+    """A first layer for today's features. One that the agent never saw gets no weight."""
+    widened = np.zeros((len(weights), len(MOVE_FEATURES)))
+    widened[:, list(map(MOVE_FEATURES.index, names))] = weights
+    return widened
 
 
 @cache

@@ -119,11 +119,13 @@ class QAgent:
         steps: Of `learn`, and of `play` in a game that has no budget.
         discount: Of later rewards.
         optimism: The share of the remaining gain that an untried move is hoped to bring.
+        epsilon: The share of random moves in `play`, where optimism does most of the exploring.
     """
 
     steps: int = 9000
     discount: float = DISCOUNT
     optimism: float = 0.3
+    epsilon: float = 0.3
 
     def learn(self, env: gymnasium.Env[Any, Any], seed: int = 0) -> Trained:
         """Explore for half the steps, then less and less."""
@@ -135,6 +137,6 @@ class QAgent:
     def play(self, game: Game, rng: np.random.Generator) -> None:
         env = SlotEnv(game, _SLOTS, max_moves=EPISODE_MOVES)
         allowance = Allowance(game, _STEP_WORK, self.steps)
-        # Optimism does the exploring. Where no scores guide the way, as with the paper's chains, chance must.
-        epsilon = 0.1 if game.board.objective.composes_freely else 0.7
-        q_learn(env, QTable(self.optimism), rng, lambda: epsilon if allowance.step() else None, self.discount)
+        q_learn(
+            env, QTable(self.optimism), rng, lambda: self.epsilon if allowance.step() else None, self.discount
+        )

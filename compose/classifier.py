@@ -50,6 +50,8 @@ class ComposeClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             here is used even if it looks like an id or a date.
         hints: Formulas to start from. They may be improved or dropped.
         required: Formulas that stay in the program.
+        primitive_costs: How many times dearer a primitive is than usual: `{"exp": 10, "envelope": 0.2}`.
+        forbid: Nestings that no term may hold, at any depth: `["exp(exp(x))"]`.
         formula: Terms joined by +. Their weights are fitted, and nothing is searched for.
         points: Make a points score of at most this many conditions.
         order: Three or more classes from lowest to highest. An ordered pandas Categorical says the same.
@@ -57,9 +59,9 @@ class ComposeClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         class_weight: "balanced", or a weight for each class. It multiplies `sample_weight`.
         agent: The name of an agent, the path of a saved one, or an object with `play(game, rng)`.
         max_nodes: The longest formula allowed for each class; None for no limit.
-        effort: Scales the candidate budget. The same seed and effort give the same program.
+        effort: Scales the work allowed, and so the depth. The same seed and effort give the same program.
         time_limit: Seconds after which the best program so far is returned, as on Ctrl-C.
-        n_jobs: joblib workers. They share the games of a round, from an effort of about 3.
+        n_jobs: joblib workers. They join a search that has run for a few seconds.
         random_state: The seed.
 
     Attributes:
@@ -77,6 +79,8 @@ class ComposeClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         columns: Mapping[str, Any] | None = None,
         hints: Sequence[str] | None = None,
         required: Sequence[str] | None = None,
+        primitive_costs: Mapping[str, float] | None = None,
+        forbid: Sequence[str] | None = None,
         formula: str | None = None,
         points: int | None = None,
         order: Sequence[Any] | None = None,
@@ -94,6 +98,8 @@ class ComposeClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.columns = columns
         self.hints = hints
         self.required = required
+        self.primitive_costs = primitive_costs
+        self.forbid = forbid
         self.formula = formula
         self.points = points
         self.order = order

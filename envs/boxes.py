@@ -7,7 +7,6 @@ from itertools import islice
 import numpy as np
 
 from compose.envs.board import Board
-from compose.envs.scoring.objectives import assess
 from compose.primitives.expression import Expression, apply, is_flag
 from compose.primitives.kinds import Array
 from compose.primitives.operators import GREATER, LESS, MULTIPLY
@@ -24,7 +23,7 @@ def draw_boxes(board: Board, sources: Sequence[Expression], rng: np.random.Gener
     if not cuts:
         return []
     owners, levels = map(np.array, zip(*cuts, strict=True))
-    gains = assess(board.objective, values).clip(0)
+    gains = board.given().examine(values).promise.clip(0)
     chances = np.sqrt(0.5 + gains[owners]) / np.bincount(owners)[owners]
     drawn = rng.choice(len(cuts), (_BOXES, _MOST_SIDES), p=chances / chances.sum())
     drawn_above = values[owners[drawn], rng.integers(board.problem.rows, size=(_BOXES, 1))] > levels[drawn]

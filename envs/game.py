@@ -1,130 +1,194 @@
-"""The game that every agent plays: build an expression move by move, keep it, and start another."""
+"""The game that every agent plays: build a term move by move, keep it, and start another."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from math import inf
+from typing import Any
 
 import numpy as np
 
+from compose.envs.archive import Archive, Entry
 from compose.envs.board import Board
-from compose.envs.moves import Move, Moves, survey
-from compose.envs.pool import Entry, Pool
-from compose.envs.scoring.blocks import Block, Group, keep_blocks_on_the_heap
-from compose.envs.scoring.extend import Extender
-from compose.envs.scoring.finalists import judge, threshold
-from compose.envs.scoring.objectives import LogLoss, Objective, assess
-from compose.envs.stock import Stock, draw_bank, stock_up
-from compose.primitives.expression import Apply, Expression, nodes
+from compose.envs.families import Families, Family
+from compose.envs.moves import Move, Moves, State
+from compose.envs.scoring.blocks import (
+    NOTHING,
+    Group,
+    Scored,
+    keep_blocks_on_the_heap,
+)
+from compose.envs.scoring.finalists import judge
+from compose.envs.scoring.objectives import CHARGE_RATE
+from compose.envs.scoring.scorer import Kept, Scorer, Task
+from compose.envs.stock import Stock, stock_up
+from compose.primitives.expression import Apply, Expression, evaluate
+from compose.primitives.kinds import Array
 from compose.primitives.probe import quietly
 from compose.primitives.program import Program, Term
 
-_START_SHARES = (0.15, 0.15, 0.45, 0.25)  # the lanes of inputs, their reshapings, pairs and seeds
+Request = tuple[State, Family]
+ShareOut = Callable[[Scorer, list[Task], float], Iterable[tuple[object, float, int]]]
+
+_BATCH = 8  # vectors that share their calls
+_SAMPLE_WORK, _TUNING_WORK = 60, 1500
+_SAMPLE_ROWS = 3  # on which vectors are compared
 _TUNING_GAIN = 3.0  # nats; a term that is further than this from paying is not worth tuning
-_REMEMBERED = 50_000  # scores and objectives, so that an endless run needs bounded memory
+_REMEMBERED = 200_000  # expressions, so that an endless run needs bounded memory
 
 
-@dataclass(frozen=True, slots=True)
-class State:
-    """A position. It is a value: share it, hash it, never copy it."""
-
-    kept: tuple[Expression, ...]
-    current: Expression | None
-    moves_left: int
-
-
-@dataclass(frozen=True)
-class History:
-    """What earlier rounds hand to a game."""
-
-    seeds: tuple[Expression, ...] = ()  # good expressions, to start from and to use as operands
-    expanded: frozenset[tuple[int, int]] = frozenset()  # places in the stock, not worth starting from again
-    focus: Expression | None = None  # its best threshold marks the rows that count most in nominating
-    worth: float = -inf  # of the best term so far
+def one_by_one(scorer: Scorer, tasks: list[Task], work: float) -> Iterable[tuple[object, float, int]]:
+    return map(scorer.run, tasks)
 
 
 class Game:
-    """One round's rules on one board. It records the best terms that it scores in `pool`.
+    """The rules on one board. The best terms that it scores collect in `pool`.
 
     Args:
-        budget: How many candidates may be scored before `spent` turns true.
-        halted: Asked with the budget: a deadline or an interruption.
-        share: Which of the starts are this game's. Games played side by side would otherwise do the same.
+        budget: How much work may be done before `spent` turns true.
+        halted: Asked with the budget: a deadline, an interruption, or a search that has stopped paying.
+        share_out: Runs a batch of tasks, given an estimate of their work, and gives the results in order.
     """
+
+    charge_rate = CHARGE_RATE  # score lost for each nat of charge
 
     def __init__(
         self,
         board: Board,
-        rng: np.random.Generator,
         budget: float = inf,
-        history: History | None = None,
         stock: Stock | None = None,
-        max_moves: int = 12,
-        halted: Callable[[], bool] = bool,
-        share: slice = slice(None),
+        max_moves: int = 40,
+        halted: Callable[[Game], bool] | None = None,
+        share_out: ShareOut = one_by_one,
     ) -> None:
         keep_blocks_on_the_heap()
-        self.board, self.budget, self.halted, self._share = board, budget, halted, share
+        self.board, self.grammar, self.budget = board, board.grammar, budget
+        self.halted, self._share_out = halted, share_out
         self.stock = stock or stock_up(board)
-        self.history = history or History()
-        self.expanded: set[tuple[int, int]] = set()
-        with quietly():
-            # A wide bank scores more candidates a second, but an open-ended game is stepped by hand or by
-            # a learner, and wants quick steps.
-            extra = int(min(budget / 600, 2000)) if budget < inf else 0
-            self._extender = Extender(draw_bank(board, self.stock, self.history.seeds, rng, extra))
-        self.pool = Pool()
-        self.candidates = self.expansions = self.work = 0
-        # The paper's chain has one input and begins there.
-        chained = not board.objective.composes_freely and len(self.stock.inputs) == 1
-        self.initial = State((), self.stock.inputs[0] if chained else None, max_moves)
-        self._objectives: dict[tuple[Expression, ...], Objective] = {(): board.objective}
-        if (focus := self.history.focus) is not None and isinstance(board.objective, LogLoss):
-            with quietly():
-                values = board.problem.exact([focus])[0]
-                self._objectives[()] = board.objective.focused(
-                    values - threshold(values, board.problem), board.problem
-                )
-        self._promises: dict[tuple[tuple[Expression, ...], Expression], float] = {}
+        self.scorer, self.pool = Scorer(board, self.stock), Archive()
+        self.initial = State((), None, max_moves)
+        self.work, self.candidates, self.expansions = 0.0, 0, 0
+        self._promises: dict[tuple[Kept, Expression], float] = {}
+        self._families = Families(self.scorer, self.pool)
+        self._samples: dict[Expression, Array] = {}
 
     @property
     def spent(self) -> bool:
-        return self.work >= self.budget or self.halted()
+        return self.work >= self.budget or bool(self.halted and self.halted(self))
 
     @property
     def full_score(self) -> float:
         """The value of a perfect program before any charge."""
-        return self.board.objective.full_score
+        return self.board.given().full_score
 
-    def moves(self, state: State, limit: int = 32) -> Moves:
-        """Score all the legal starts or extensions, and return a varied best few, best first."""
-        objective, current = self._objective(state.kept), state.current
+    def moves(self, state: State, limit: int = 32, wide: bool = False) -> Moves:
+        """Score the likely moves, or all if `wide`, and return the best, best first."""
+        parts = self.score(
+            [(state, family) for family in self.families(state) if wide or family.likely], limit
+        )
+        merged = Scored.joined([NOTHING, *(part.scored for part in parts)])
+        ranked = np.lexsort((merged.charges, -np.concatenate([[], *(part.scores for part in parts)])))
+        _, firsts = np.unique(merged.orders[ranked], return_index=True)
+        return self._moves(state, merged.take(ranked[np.sort(firsts)]), limit)
+
+    def random_move(self, state: State, rng: np.random.Generator) -> Move | None:
+        """Any legal start or extension, unscored; None if there is none."""
+        result = self._families.draw(state.current, rng) if state.moves_left else None
+        return Move("extend" if state.current else "start", result) if result else None
+
+    def families(self, state: State) -> list[Family]:
+        """The legal moves in groups that are not scored yet, each with its charge."""
+        return self._families.of(state.current) if state.moves_left else []
+
+    def score(self, requests: Sequence[Request], limit: int = 32) -> list[Moves]:
+        """Score each family. A batch is cheaper than its parts, and may be shared among workers."""
         with quietly():
-            if not state.moves_left:
-                moves = survey(self.board, (), objective, limit, ())
-            elif current is None:
-                moves = survey(self.board, self._starts, objective, limit, _START_SHARES, "start")
-                self.pool.opened = True
-            else:
-                charge, shares = self.board.rules.charge(current), self._extender.plan(current).shares
-                if not state.kept and (place := self.stock.places.get(current)):
-                    self.expanded.add(place)
-                blocks = self._extender.blocks(current, objective)
-                moves = survey(self.board, blocks, objective, limit, shares, "extend", charge)
-                moves.parent_charge, moves.parent_score = charge, lambda: self._score(state.kept, current)
-        self.candidates += moves.candidates
-        self.work += moves.work
-        self.expansions += 1
-        self.pool.offer(moves, len(state.kept), distinct=objective.composes_freely)
-        return moves
+            made = [self._families.vectors(*request) for request in requests]
+            fresh = dict.fromkeys(vector for vectors in made for vector in vectors if self._is_news(vector))
+            by_width = sorted(fresh, key=lambda vector: self.grammar.kind(vector).width)
+            batches = [by_width[start : start + _BATCH] for start in range(0, len(fresh), _BATCH)]
+            own = [self._families.task(*request, limit) for request in requests]
+            tasks = [*(Task("reduced", (batch,)) for batch in batches), *filter(None, own)]
+            results = iter(self._run(tasks, sum(family.work for _, family in requests)))
+            tables = {v: table for batch in batches for v, table in zip(batch, next(results), strict=True)}
+            found = []
+            for (state, _), task, vectors in zip(requests, own, made, strict=True):
+                tuned, scalars = next(results) if task else (NOTHING, NOTHING)
+                parts = [scalars, *(self._judged(state.kept, v, tables.get(v)) for v in vectors)]
+                found.append(moves := self._moves(state, Scored.joined(parts)))
+                self._record(state, moves)
+                if tuned.expressions:
+                    self._record(state, better := self._moves(state, tuned))
+                    moves.parent_score = float(better.scores[0])
+        self.expansions += len(requests)
+        return found
+
+    def _run(self, tasks: list[Task], work: float = 0.0) -> list[Any]:
+        results = []
+        for result, spent, candidates in self._share_out(self.scorer, tasks, work):
+            results.append(result)
+            self.work, self.candidates = self.work + spent, self.candidates + candidates
+        return results
+
+    def _is_news(self, vector: Expression) -> bool:
+        if len(self._samples) * self.grammar.kind(vector).width > 2**22:
+            self._samples.clear()
+        self.pool.add_vector(vector, evaluate(vector, self._sample, self._samples, np.float32))
+        self.work += _SAMPLE_WORK
+        return not isinstance(vector, Apply) or not self.pool.echoes(vector)
+
+    @cached_property
+    def _sample(self) -> dict[str, Array]:
+        rows = np.linspace(0, self.board.problem.rows - 1, _SAMPLE_ROWS).astype(np.intp)
+        return {name: values[rows] for name, values in self.board.problem.inputs.items()}
+
+    def _judged(self, kept: Kept, vector: Expression, table: Array | None) -> Scored:
+        """The vector as a move, after those of its reductions that show a gain."""
+        charge, best = self.grammar.charge(vector), NOTHING
+        if table is not None:
+            (best,) = self._run([Task("judged", (kept, vector, table))])
+        net = best.promise - self.charge_rate * (best.charges - charge)
+        gains = best.gains[:1] if best.expressions else np.zeros((1, best.gains.shape[1]))
+        key, promise = np.array([float(hash(vector) % 2**52)]), np.array([net.max(initial=0.0)])
+        own = Scored([vector], promise, np.array([charge]), gains, key, key, np.array([Group.RESHAPE]))
+        return Scored.joined([best, own]) if best.expressions else own
+
+    def _moves(self, state: State, scored: Scored, limit: int | None = None) -> Moves:
+        vectors = np.array([bool(self.grammar.kind(item).width) for item in scored.expressions], bool)
+        scores = self._net(scored, vectors)
+        if len(scores) > 1:
+            order = np.lexsort((scored.charges, -scores))[:limit]
+            scored, scores, vectors = scored.take(order), scores[order], vectors[order]
+        if (current := state.current) is None:
+            return Moves("start", scored, scores, vectors, self.full_score)
+        before = self.value(state) - self.value(State(state.kept, None, 0))
+        return Moves("extend", scored, scores, vectors, self.full_score, before, self.grammar.charge(current))
+
+    def _net(self, scored: Scored, vectors: Array) -> Array:
+        scores = scored.promise - self.charge_rate * scored.charges
+        return np.where(vectors, scores.clip(0), scores)  # see `charged`
+
+    def _record(self, state: State, moves: Moves, keys: Sequence[Hashable] | None = None) -> None:
+        if len(self._promises) > _REMEMBERED:
+            self._promises.clear()
+            self.grammar.forget()
+        columns = (
+            moves.scored.promise.tolist(),
+            moves.scores.tolist(),
+            moves.charges.tolist(),
+            keys or moves.keys,
+        )
+        for index, (promise, score, charge, key) in enumerate(zip(*columns, strict=True)):
+            self._promises[state.kept, (expression := moves.scored.expressions[index])] = max(promise, 0.0)
+            if not moves.vectors[index]:
+                self.pool.add(Entry(expression, score, charge), key, bool(state.kept))
 
     def can_keep(self, state: State) -> bool:
         return (
             bool(state.moves_left)
             and state.current is not None
-            and not self.board.rules.kind(state.current).width
+            and not self.grammar.kind(state.current).width
         )
 
     def play(self, state: State, move: Move | None) -> State:
@@ -132,16 +196,14 @@ class Game:
         verb = move.verb if move else "pass"
         if move and move.expression is not None:
             state = State(state.kept, move.expression, state.moves_left)
-        # A chain that is right on every row has nothing left to gain.
-        solved = not self.board.objective.composes_freely and self.gain(state) > self.full_score - 1e-9
-        ends = verb == "stop" or state.moves_left <= 1 or solved
+        ends = verb == "stop" or state.moves_left <= 1
         if (verb == "keep" or ends) and self.can_keep(state):
             state = self._keep(state)
         return State(state.kept, state.current, 0 if ends else state.moves_left - 1)
 
     def gain(self, state: State) -> float:
         """How much better than nothing the state is, before any charge."""
-        gain = self._objective(state.kept).gain
+        gain = self.board.given(state.kept).gain
         return gain if state.current is None else gain + self._promise(state.kept, state.current)
 
     def value(self, state: State) -> float:
@@ -149,77 +211,47 @@ class Game:
         return self.gain(state) - self.charged(state)
 
     def charged(self, state: State) -> float:
-        terms = state.kept if state.current is None else (*state.kept, state.current)
-        return self.board.objective.charge_rate * sum(map(self.board.rules.charge, terms))
+        """A vector on the way to a term is charged no more than it promises, so no step towards one loses."""
+        charged, current = self.charge_rate * sum(map(self.grammar.charge, state.kept)), state.current
+        if current is None:
+            return charged
+        most = self._promise(state.kept, current) if self.grammar.kind(current).width else inf
+        return charged + min(self.charge_rate * self.grammar.charge(current), most)
 
     def program(self, state: State) -> Program:
-        """The state as a classifier: the fitted sum of the kept terms, or the paper's chain."""
-        objective = self._objective(state.kept)
-        if not isinstance(objective, LogLoss):
-            chain = (
-                state.current if state.current and not self.board.rules.kind(state.current).width else None
-            )
-            return Program(0.0, (Term(1.0, chain),) if chain else ())
-        weights = objective.fit.coefficients[1:] / objective.scales
+        """The state as a classifier: the fitted sum of the kept terms."""
+        objective = self.board.given(state.kept)
+        intercept, *slopes = objective.fit.coefficients[0]
+        weights = np.array(slopes) / objective.scales
         averages = weights * objective.centres
         terms = map(Term, weights.tolist(), state.kept, averages.tolist())
-        return Program(float(objective.fit.coefficients[0] - averages.sum()), tuple(terms))
+        return Program(float(intercept - averages.sum()), tuple(terms))
 
     def _keep(self, state: State) -> State:
         """Tune the current expression, and add it or its thresholded form to the sum if that pays."""
-        objective, dropped = self._objective(state.kept), State(state.kept, None, state.moves_left)
-        if state.current is None or not isinstance(objective, LogLoss):
-            return state  # a chain is its own program
-        if self._score(state.kept, state.current) < -_TUNING_GAIN:
+        dropped = State(state.kept, None, state.moves_left)
+        if state.current is None or self.value(state) < self.value(dropped) - _TUNING_GAIN:
             return dropped
-        self.work += 4000
+        self.work += _TUNING_WORK
         with quietly():
-            finalist = judge(self.board, state.current, objective)
-        if finalist is None:
-            return dropped
-        term = finalist.rule if finalist.rule_gain > finalist.term_gain + 3 else finalist.term
-        self.pool.add(
-            Entry(term, self._score(state.kept, term), self.board.rules.charge(term)), term, len(state.kept)
-        )
-        return max(dropped, State((*state.kept, term), None, state.moves_left), key=self.value)
+            finalist = judge(self.board, state.current, self.board.given(state.kept))
+            if finalist is None:
+                return dropped
+            term = finalist.rule if finalist.rule_gain > finalist.term_gain + 3 else finalist.term
+            entry = Entry(term, finalist.gain - self.charge_rate * finalist.charge, finalist.charge)
+            self.pool.add(entry, term, bool(state.kept))
+            return max(dropped, State((*state.kept, term), None, state.moves_left), key=self.value)
 
-    def _objective(self, kept: tuple[Expression, ...]) -> Objective:
-        if kept not in self._objectives:
-            if len(self._objectives) * self.board.problem.rows > 20 * _REMEMBERED:
-                self._objectives.clear()
-            with quietly():
-                self._objectives[kept] = self.board.given(kept)
-        return self._objectives[kept]
-
-    def _promise(self, kept: tuple[Expression, ...], expression: Expression) -> float:
+    def _promise(self, kept: Kept, expression: Expression) -> float:
         if (promise := self._promises.get((kept, expression))) is None:
             if len(self._promises) > _REMEMBERED:
                 self._promises.clear()
-            promise = 0.0
-            if not self.board.rules.kind(expression).width:
-                with np.errstate(all="ignore"):
-                    block = self.board.values(expression)[None]
-                    promise = max(float(assess(self._objective(kept), block)[0]), 0.0)
-            self._promises[kept, expression] = promise
+            with quietly():
+                promise = self._promises[kept, expression] = max(self._evaluated(kept, expression), 0.0)
         return promise
 
-    def _score(self, kept: tuple[Expression, ...], expression: Expression) -> float:
-        return self._promise(kept, expression) - self.board.objective.charge_rate * self.board.rules.charge(
-            expression
-        )
-
-    @cached_property
-    def _starts(self) -> list[Block]:
-        parts = [
-            node for node in nodes(*self.board.rules.hints, *self.history.seeds) if isinstance(node, Apply)
-        ]
-        blocks = [*self.stock.starts[:1], *self.board.blocks(parts, 3, Group.SCALED)]
-        for number, block in enumerate(self.stock.starts[1:], 1):
-            stale = [(number, line) in self.history.expanded for line in range(len(block.values))]
-            blocks.append(block._replace(charges=np.where(stale, inf, block.charges)))
-        return [self._own(block) for block in blocks]
-
-    def _own(self, block: Block) -> Block:
-        charges = np.full(len(block.charges), inf)
-        charges[self._share] = block.charges[self._share]
-        return block._replace(charges=charges)
+    def _evaluated(self, kept: Kept, expression: Expression) -> float:
+        if not self.grammar.kind(expression).width:
+            return float(self.board.given(kept).examine(self.board.values(expression)[None]).promise[0])
+        ((table,),) = self._run([Task("reduced", ([expression],))])
+        return float(self._judged(kept, expression, table).promise[-1])

@@ -1,26 +1,20 @@
-"""The rules of the game: which applications are legal, and what each expression is charged."""
+"""The rules of the game: which applications are legal, by shape, type and unit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import product
-from math import log, prod
+from math import prod
 
 from compose.primitives.errors import ComposeError
-from compose.primitives.expression import Apply, Const, Expression, Input, Level, is_flag, nodes
+from compose.primitives.expression import Apply, Const, Expression, Input, Level, is_flag
 from compose.primitives.kinds import Choices, Kind, Operand, Setting
 from compose.primitives.library import Library
-from compose.primitives.operators import DIVIDE, MULTIPLY
+from compose.primitives.operators import MULTIPLY
 from compose.primitives.probe import Habits, check, habits, result_width
 from compose.primitives.schema import Schema, plain
 from compose.primitives.spec import Primitive
 from compose.primitives.units import UnitClash, parse_unit, result_unit
-
-# Charges are in nats: about the log of the number of alternatives that the search had at that node.
-OPERATOR_CHARGE = 1.7
-CONSTANT_CHARGE = 2.5
-HINT_CHARGE = 0.5
-THRESHOLD_CHARGE = 3.5  # for turning a term into a yes-or-no rule
 
 CONSTANT = Kind()  # a constant takes whatever unit it needs
 FLAG = Kind("flag", unit=())
@@ -29,33 +23,23 @@ _general_habits = cache(habits)  # the same in every fit
 
 
 class Rules:
-    def __init__(self, schema: Schema, library: Library, hints: Iterable[Expression] = ()) -> None:
+    def __init__(self, schema: Schema, library: Library) -> None:
         self.schema = schema
-        self.hints = tuple(hints)
-        self.column_charge = log(max(len(schema.fields), 2))
         self.unusable: dict[str, str] = {}  # a primitive that fits nothing in this table, and why
         self.primitives = [bound for spec in library.primitives.values() if (bound := self._bind(spec))]
         self.bound_inputs = {slot.column for spec in self.primitives for slot in spec.operands if slot.column}
+        self._bound_slots = {
+            spec.name: [
+                (i, s.column) for i, s in enumerate(spec.arguments) if isinstance(s, Operand) and s.column
+            ]
+            for spec in self.primitives
+        }
         self._results: dict[object, Kind | None] = {}
         self._habits: dict[tuple[Primitive, int], Habits] = {}
         self._widths: dict[object, int | None] = {}
         self._kinds: dict[Expression, Kind] = {}
-        self._charges: dict[Expression, float] = {}
+        self._illegal: set[Expression] = set()
         self._settings = {spec: _grid(spec) for spec in self.primitives}
-        self._bound = {spec.name for spec in self.primitives if all(slot.column for slot in spec.operands)}
-        free = [spec for spec in self.primitives if not spec.general and spec.name not in self._bound]
-        # Neighbouring parameter values give much the same term, so they count for less than their number.
-        self._move_charges = {
-            spec.name: log(max(len(free) * (spec in free), 2)) + 0.7 * log(len(self._settings[spec]))
-            for spec in self.primitives
-            if not spec.general
-        }
-        # A tie-break: of equal rules, a*b/c reads better than c/a/b.
-        self._move_charges.setdefault(DIVIDE.name, OPERATOR_CHARGE + 0.02)
-        for hint in self.hints:
-            for node in nodes(hint):
-                if isinstance(node, Apply):
-                    self._charges[node] = HINT_CHARGE if node == hint else self.column_charge
         tags = {None, *(field.tag for field in schema.fields), *(spec.result.tag for spec in self.primitives)}
         for spec in self.primitives:
             self._check_on_vectors(spec, built_in=spec.name in library.origins)
@@ -105,7 +89,13 @@ class Rules:
                 check(primitive, width)
 
     def settings(self, primitive: Primitive) -> list[tuple[Setting, ...]]:
+        """The fine grid of its parameters."""
         return self._settings[primitive]
+
+    def forget(self) -> None:
+        """Drop what is remembered about single expressions, which a long search makes without end."""
+        self._kinds.clear()
+        self._illegal.clear()
 
     def habits(self, primitive: Primitive, width: int = 0) -> Habits:
         if (primitive, width) not in self._habits:
@@ -155,12 +145,25 @@ class Rules:
             return FLAG
         return Kind(primitive.result.shape, width, primitive.result.tag, unit)
 
+    def legal(self, expression: Expression) -> bool:
+        """Whether every application in it obeys the rules."""
+        try:
+            self.kind(expression)
+        except ComposeError:
+            return False
+        return expression not in self._illegal
+
     def kind(self, expression: Expression) -> Kind:
         if isinstance(expression, Const):
             return CONSTANT
         if (kind := self._kinds.get(expression)) is None:
             kind = self._kinds[expression] = self._kind(expression)
         return kind
+
+    def _unbound(self, node: Apply) -> bool:
+        """Whether an argument that is tied to a column holds anything else."""
+        slots = self._bound_slots.get(node.primitive.name, ())
+        return any(node.arguments[place] != Input(column) for place, column in slots)
 
     def _kind(self, node: Input | Level | Apply) -> Kind:
         if is_flag(node):
@@ -179,7 +182,9 @@ class Rules:
             elif isinstance(argument, Const):
                 settings += (argument.value,)
         kind = self.result(node.primitive, kinds, settings)
-        if kind is None:  # only a typed formula breaks the rules, and its author has the last word
+        if kind is None or not self._illegal.isdisjoint(node.arguments) or self._unbound(node):
+            self._illegal.add(node)
+        if kind is None:  # a typed formula may break the rules: its author has the last word
             width = max(operand.width for operand in kinds)
             if (made := self._width(node.primitive, width, settings)) is None:
                 raise ComposeError(
@@ -187,27 +192,6 @@ class Rules:
                 )
             return Kind(node.primitive.result.shape, made, node.primitive.result.tag)
         return kind
-
-    def stated(self, expression: Expression) -> bool:
-        """Whether the expert named this very term, as a hint or by binding a primitive to columns."""
-        if not isinstance(expression, Apply):
-            return False
-        return expression in self.hints or expression.primitive.name in self._bound
-
-    def move_charge(self, primitive: Primitive) -> float:
-        return self._move_charges.get(primitive.name, OPERATOR_CHARGE)
-
-    def charge(self, expression: Expression) -> float:
-        """The gain that the best of all expressions like this one would reach by luck."""
-        if not isinstance(expression, Apply):
-            return CONSTANT_CHARGE if isinstance(expression, Const) else self.column_charge
-        if (charge := self._charges.get(expression)) is None:
-            primitive, charge = expression.primitive, 0.0
-            for slot, argument in zip(primitive.arguments, expression.arguments, strict=True):
-                if isinstance(slot, Operand) and not slot.column:
-                    charge += self.charge(argument)
-            charge = self._charges[expression] = self.move_charge(primitive) + charge
-        return charge
 
 
 def _grid(primitive: Primitive) -> list[tuple[Setting, ...]]:

@@ -1,6 +1,6 @@
 """Ready-made games: the paper's XOR problem, and any table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import inf
 from typing import Any
 
@@ -8,8 +8,10 @@ import numpy as np
 
 from compose.envs.board import Board
 from compose.envs.game import Game
+from compose.envs.grammar import Grammar
+from compose.envs.paper import PaperGame
 from compose.envs.problem import Problem
-from compose.envs.rules import Rules
+from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library, Source
 from compose.primitives.schema import Vectors
@@ -33,11 +35,18 @@ def table_game(
     max_moves: int = 12,
     budget: float = inf,
     seed: int = 0,
+    primitive_costs: Mapping[str, float] | None = None,
+    forbid: Sequence[str] | None = None,
 ) -> Game:
     """A game on a table with two classes. A long table is sampled."""
-    library, rng = Library(primitives), np.random.default_rng(seed)
-    problem = Problem.from_table(X, y, library, vectors, columns).sample(Board.ROWS, rng)
-    return Game(Board(problem, Rules(problem.schema, library), objective), rng, budget, max_moves=max_moves)
+    if objective not in ("log_loss", "paper"):
+        raise ComposeError(f"There is no objective {objective!r}. Choose from log_loss, paper.")
+    library = Library(primitives)
+    problem = Problem.from_table(X, y, library, vectors, columns).sample(
+        Board.ROWS, np.random.default_rng(seed)
+    )
+    board = Board(problem, Grammar(problem.schema, library, (), primitive_costs, forbid))
+    return (PaperGame if objective == "paper" else Game)(board, budget, max_moves=max_moves)
 
 
 def xor_game(seed: int = 0, objective: str = "paper", budget: float = inf) -> Game:

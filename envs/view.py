@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from compose.envs.game import Game, State
-from compose.envs.moves import FEATURES, KEEP, STOP, Move
+from compose.envs.game import Game
+from compose.envs.moves import FEATURES, KEEP, STOP, Move, State
 from compose.primitives.kinds import Array
 
 SLOTS = 24
@@ -50,7 +50,7 @@ class View:
             game.gain(State(state.kept, None, 0)) / game.full_score,
             len(state.kept) / 4,
             current is not None,
-            0.0 if current is None else game.board.rules.charge(current) / 30,
+            0.0 if current is None else game.grammar.charge(current) / 30,
             min(state.moves_left / EPISODE_MOVES, 1),
             state.moves_left == 1,
             *self.features[0, -2:],

@@ -7,3 +7,7 @@ class ComposeError(ValueError):
 
 class ComposeWarning(UserWarning):
     """Something was passed over or left out, and the user should know."""
+
+
+class Halted(BaseException):
+    """Ends a search from inside a call of a primitive. It passes through that function's own handlers."""

@@ -16,6 +16,8 @@ from compose.primitives.kinds import Array, Operand, Parameter
 
 USER_MODULE = "compose_user_"  # starts the name under which a user's file is imported
 _packing = ContextVar("packing", default=False)
+# While a search runs, this makes each call of an expert's function, so that a slow one can be cut short.
+WATCHER: ContextVar[Callable[..., Any] | None] = ContextVar("watcher", default=None)
 
 
 class _PrintingToStderr:
@@ -82,7 +84,10 @@ class Primitive:
             if self.general:  # most calls of a search, and they never print
                 return np.asarray(self.function(*arguments))
             with _PRINTING:
-                return np.asarray(self.function(*arguments))
+                watcher = WATCHER.get()
+                return np.asarray(
+                    watcher(self, self.function, arguments) if watcher else self.function(*arguments)
+                )
         except Exception as error:
             for_one_row = any(sign in str(error) for sign in ("truth value", "to Python scalars"))
             advice = (

@@ -1,32 +1,27 @@
-"""`compose demo`: the paper's problem, a real table, and a simulated dig site."""
-
-from typing import TYPE_CHECKING
+"""`compose demo`: the paper's problem, a pipeline on recordings, a real table, and a simulated dig site."""
 
 import typer
 
 from compose.cli.options import progress, say, say_table
 
-if TYPE_CHECKING:
-    from compose.agents.mcts import Node
-    from compose.envs.game import Game
-    from compose.primitives.expression import Expression
-
 app = typer.Typer()
 
-_CHAINS_SHOWN = 8
+_FRESH_RECORDINGS = 600
 _FRESH_POINTS = 10_000
 
 
 @app.command()
 def demo() -> None:
-    """Solve the paper's XOR problem, a real table and a simulated dig site."""
+    """Solve the paper's XOR problem, find a pipeline, fit a real table and dig a simulated site."""
     from compose.cli.dig_demo import run as dig_a_site
 
     say("1. The XOR problem of Bauckhage et al.", bold=True)
     _solve_xor()
-    say("\n2. A real table: the Wisconsin breast cancer biopsies, bundled with scikit-learn", bold=True)
+    say("\n2. A pipeline, found in recordings of a machine", bold=True)
+    _find_a_pipeline()
+    say("\n3. A real table: the Wisconsin breast cancer biopsies, bundled with scikit-learn", bold=True)
     _fit_biopsies()
-    say("\n3. A simulated ordnance site", bold=True)
+    say("\n4. A simulated ordnance site", bold=True)
     dig_a_site()
     say("\nNext, try a table of your own: compose fit TABLE --target COLUMN")
 
@@ -35,6 +30,7 @@ def _solve_xor() -> None:
     import numpy as np
 
     from compose.agents.mcts import MCTS
+    from compose.envs.moves import State
     from compose.envs.tasks import xor_data, xor_game
     from compose.primitives.builtin import paper
     from compose.primitives.expression import Apply, evaluate, nodes
@@ -45,8 +41,9 @@ def _solve_xor() -> None:
     say(f"Each move applies one of the paper's {len(Library(paper))} functions. MCTS plays.")
     with progress("Searching"):
         game = xor_game()
-        tree = MCTS().play(game, np.random.default_rng(0))
-    tried, chains = game.candidates, _perfect_chains(game, tree)
+        MCTS().play(game, np.random.default_rng(0))
+    tried, best = game.candidates, game.pool.best(8)
+    chains = [entry.expression for entry in best if game.gain(State((), entry.expression, 0)) > 1 - 1e-9]
     points, labels = xor_data(_FRESH_POINTS, seed=1)
     steps = [[node.primitive for node in nodes(chain) if isinstance(node, Apply)] for chain in chains]
     say(f"\nChains that are right on every training point, after trying {tried:,}", bold=True)
@@ -63,30 +60,41 @@ def _solve_xor() -> None:
     say_table(["", ""], sorted(used.items(), key=lambda item: int(item[0][1:])))
 
 
-def _perfect_chains(game: "Game", root: "Node") -> list["Expression"]:
-    """The shortest solutions one move from the tree, which itself keeps one chain of each output."""
-    chains: list[Expression] = []
-    level = [root]
-    while level and len(chains) < _CHAINS_SHOWN:
-        for node in level:
-            if game.gain(node.state) < game.full_score - 1e-9:
-                moves = game.moves(node.state)
-                states = (game.play(node.state, moves[index]) for index in range(len(moves)))
-                chains += [s.current for s in states if s.current and game.gain(s) > game.full_score - 1e-9]
-        level = [child for node in level for child in node.children]
-    return chains[:_CHAINS_SHOWN]
+def _find_a_pipeline() -> None:
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.metrics import roc_auc_score
+
+    from compose import ComposeClassifier
+    from compose.cli import bearings
+
+    (X, y), (X_test, y_test) = (
+        bearings.recordings(100, seed=0),
+        bearings.recordings(_FRESH_RECORDINGS, seed=1),
+    )
+    say("100 simulated recordings. In half, one band throbs at a fault's rate; a louder band throbs in all.")
+    say(f"The moves are an engineer's functions: {', '.join(bearings.NAMES)}.")
+    with progress("Searching"):
+        found = ComposeClassifier(["arithmetic", bearings], vectors={"x": "x*"}).fit(X, y)
+        forest = RandomForestClassifier(300, random_state=0).fit(X, y)
+    say(f"\nlog-odds(fault) = {found.program_}\n")
+    learners = {"Compose": found, "Random forest on the samples": forest}
+    say_table(
+        ["", f"AUC on {_FRESH_RECORDINGS} fresh recordings"],
+        [
+            (name, f"{roc_auc_score(y_test, each.predict_proba(X_test)[:, 1]):.2f}")
+            for name, each in learners.items()
+        ],
+        "lr",
+    )
 
 
 def _fit_biopsies() -> None:
     from sklearn.datasets import load_breast_cancer
 
-    from compose.cli.study import Study
+    from compose.cli.fit import run_with_bars
     from compose.cli.summary import say_fit
-    from compose.fit.metrics import CutoffRule
-    from compose.fit.search import Settings
+    from compose.study import Study
 
     biopsies = load_breast_cancer(as_frame=True)
     table = biopsies.data.assign(diagnosis=biopsies.target_names[biopsies.target])
-    study = Study.of(table, "diagnosis", positive="malignant")
-    _, result = study.run(Settings(), study.folds(5, seed=0), CutoffRule())
-    say_fit(result)
+    say_fit(run_with_bars(Study(table, "diagnosis", positive="malignant")).report)

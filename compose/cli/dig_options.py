@@ -128,6 +128,8 @@ def _rules(
     time_limit: options.TimeLimit = None,
     jobs: Annotated[int | None, option("--jobs", "NUMBER", "Cores to use; -1 for all.", _SEARCH)] = None,
     hint: options.Hint = None,
+    dearer: options.Dearer = None,
+    forbid: options.Forbid = None,
     require: options.Require = None,
     unit: options.Unit = None,
     tag: options.Type = None,
@@ -159,6 +161,7 @@ def _rules(
         | _typed(recall=recall, confidence=confidence, always=always)
         | _typed(agent=agent, effort=effort, max_nodes=max_nodes, time_limit=time_limit, n_jobs=jobs)
         | _typed(hints=hint, required=require, columns=columns)
+        | _typed(primitive_costs=options.amounts(dearer, "--dearer"), forbid=forbid)
     )
 
 

@@ -82,6 +82,15 @@ Hint = Annotated[list[str] | None, _repeated("--hint", "FORMULA", _KNOWLEDGE, "A
 Require = Annotated[
     list[str] | None, _repeated("--require", "FORMULA", _KNOWLEDGE, "A term that must be in the formula.")
 ]
+Dearer = Annotated[
+    list[str] | None,
+    _repeated(
+        "--dearer", "PRIMITIVE=TIMES", _KNOWLEDGE, "Make a primitive less likely; below 1, more likely."
+    ),
+]
+Forbid = Annotated[
+    list[str] | None, _repeated("--forbid", "NESTING", _KNOWLEDGE, "One call inside another: 'exp(exp(x))'.")
+]
 Unit = Annotated[list[str] | None, _repeated("--unit", "COLUMN=UNIT", _KNOWLEDGE, "A column's unit.")]
 Type = Annotated[
     list[str] | None, _repeated("--type", "COLUMN=TAG", _KNOWLEDGE, "Your own type of a column or vector.")
@@ -163,6 +172,14 @@ def pairs(values: Iterable[str] | None, flag: str) -> dict[str, str]:
             raise ComposeError(f"{flag} takes NAME=VALUE, not {item!r}.")
         found[name] = value
     return found
+
+
+def amounts(values: Iterable[str] | None, flag: str) -> dict[str, float]:
+    """The same, where each value is a number."""
+    try:
+        return {name: float(value) for name, value in pairs(values, flag).items()}
+    except ValueError as error:
+        raise ComposeError(f"{flag} takes NAME=NUMBER: {error}.") from None
 
 
 def printable(text: object) -> str:

@@ -17,18 +17,18 @@ from threadpoolctl import ThreadpoolController
 
 from compose.agents.base import make_agent
 from compose.envs.board import Board
+from compose.envs.grammar import Grammar
 from compose.envs.infer import infer_schema, vector_columns
 from compose.envs.likelihoods import Binary, Likelihood, Multinomial, Ordinal
 from compose.envs.problem import Problem
-from compose.envs.rules import Rules
 from compose.fit import magnitudes
 from compose.fit.clock import Clock
 from compose.fit.copies import originals
+from compose.fit.explore import Findings, explore
 from compose.fit.finish.choose import ROWS, as_stated, finish
 from compose.fit.finish.project import Step
 from compose.fit.finish.terms import Candidate, candidates
 from compose.fit.labels import check_weights, encode_labels, stated_order
-from compose.fit.rounds import Findings, explore
 from compose.fit.settings import Settings as Settings
 from compose.fit.verdicts import verdicts
 from compose.model import Frontier, Model
@@ -174,9 +174,9 @@ def _fit(
     # Small matrices gain nothing from threads, and one thread gives the same sums everywhere.
     with clock.catching_interrupt(), _thread_pools().limit(limits=1, user_api="blas"), quietly():
         if settings.formula is None:
-            steps, rules, searches = _search(problem, library, settings, began, progress, clock)
+            steps, grammar, found = _search(problem, library, settings, began, progress, clock)
         else:
-            steps, searches = [as_stated(_summands(settings.formula, library, schema), problem)], []
+            steps, found = [as_stated(_summands(settings.formula, library, schema), problem)], None
     model = Model(
         np.arange(len(likelihood.shares)),
         tuple(point.program for point in steps[-1]),
@@ -187,13 +187,13 @@ def _fit(
         complete=tuple(name for name in schema.columns if not read_gaps(frame[name]).any()),
     )
     return model, SearchReport(
-        candidates=sum(found.candidates for found in searches),
-        expansions=sum(found.expansions for found in searches),
+        candidates=found.candidates if found else 0,
+        expansions=found.expansions if found else 0,
         seconds=time.time() - began,
-        interrupted=bool(searches) and clock(),
+        interrupted=bool(found and found.interrupted),
         found=any(program.terms for program in model.programs),
-        verdicts=verdicts(model, rules, searches) if searches else {},
-        tree=searches[-1].tree if searches else None,
+        verdicts=verdicts(model, grammar, found) if found else {},
+        tree=found.tree if found else None,
     )
 
 
@@ -204,47 +204,26 @@ def _search(
     began: float,
     progress: Progress | None,
     clock: Clock,
-) -> tuple[list[Step], Rules, list[Findings]]:
+) -> tuple[list[Step], Grammar, Findings]:
     schema, agent = problem.schema, make_agent(settings.agent)
     required = _distinct(_parsed(settings.required, library, schema))
     hints = _parsed(settings.hints, library, schema)
     needed = Program(0.0, tuple(Term(1.0, item) for item in required)).size
     if needed > (settings.max_nodes or inf):
         raise ComposeError(f"The required terms need {needed} nodes, but max_nodes is {settings.max_nodes}.")
-    rules = Rules(schema, library, _distinct([*required, *hints, *chain.from_iterable(map(summands, hints))]))
+    stated = _distinct([*required, *hints, *chain.from_iterable(map(summands, hints))])
+    grammar = Grammar(schema, library, stated, settings.primitive_costs, settings.forbid)
     seed = int(
         np.random.default_rng().integers(2**32) if settings.random_state is None else settings.random_state
     )
-    factors = magnitudes.factors(problem.inputs, {*input_names(*rules.hints), *rules.bound_inputs})
+    factors = magnitudes.factors(problem.inputs, {*input_names(*grammar.hints), *grammar.bound_inputs})
     rescaled = {name: problem.inputs[name] * factor for name, factor in factors.items()}
-    views = _two_class_views(replace(problem, inputs={**problem.inputs, **rescaled}))
-    searches = []
-    offered: dict[Expression, Candidate] = {}
-    for index, view in enumerate(views):
-        clock.deadline = began + (settings.time_limit or inf) * (index + 0.9) / len(views)
-
-        def report(share: float, done: int = index) -> None:
-            if progress:
-                progress((done + share) / len(views))
-
-        rng = np.random.default_rng([seed, index])
-        found = explore(
-            Board(view.sample(Board.ROWS, rng), rules), agent, settings, [seed, index], clock, report
-        )
-        searches.append(found)
-        for item in candidates(found.pool, found.ranked, required, rules, view.sample(ROWS, rng)):
-            offered[item.expression] = item.merged(offered.get(item.expression, item))
-    listed = [_in_own_units(item, factors) for item in offered.values()]
-    return finish(listed, len(required), problem, settings.max_nodes, rng), rules, searches
-
-
-def _two_class_views(problem: Problem) -> list[Problem]:
-    """What the games are played on: each class against the rest, or a rank as a soft target."""
-    if problem.family is Binary:
-        return [problem]
-    ranks = np.linspace(0, 1, len(problem.target)) @ problem.target
-    targets = [ranks] if problem.family is Ordinal else problem.target
-    return [replace(problem, target=target, family=Binary) for target in targets]
+    scaled, rng = replace(problem, inputs={**problem.inputs, **rescaled}), np.random.default_rng(seed)
+    clock.deadline = began + 0.9 * (settings.time_limit or inf)  # the rest is for the finish
+    found = explore(Board(scaled.sample(Board.ROWS, rng), grammar), agent, settings, rng, clock, progress)
+    offered = candidates(found, required, grammar, scaled.sample(ROWS, rng))
+    listed = [_in_own_units(item, factors) for item in offered]
+    return finish(listed, len(required), problem, settings.max_nodes, rng), grammar, found
 
 
 def _in_own_units(item: Candidate, factors: Mapping[str, float]) -> Candidate:

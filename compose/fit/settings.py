@@ -29,6 +29,8 @@ class Settings:
     columns: Mapping[str, Any] | None = None
     hints: Sequence[str] | None = None
     required: Sequence[str] | None = None
+    primitive_costs: Mapping[str, float] | None = None
+    forbid: Sequence[str] | None = None
     agent: str | os.PathLike[str] | Agent = "mcts"
     max_nodes: int | None = 50
     effort: float = 1.0
@@ -70,6 +72,10 @@ class Settings:
             "vectors": (
                 lambda v: v is None or isinstance(v, Mapping),
                 "a mapping such as {'curve': 'gate_*'}",
+            ),
+            "primitive_costs": (
+                lambda v: v is None or isinstance(v, Mapping),
+                "a mapping such as {'exp': 10}",
             ),
             "columns": (lambda v: v is None or isinstance(v, Mapping), "a mapping from a name to a Column"),
         }

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from compose.envs.rules import Rules
-from compose.fit.rounds import Findings
+from compose.fit.explore import Findings
 from compose.model import Model
 from compose.primitives.expression import Apply, Expression, nodes
 from compose.primitives.formula import to_text
 
 
-def verdicts(model: Model, rules: Rules, searches: list[Findings]) -> dict[str, str]:
+def verdicts(model: Model, rules: Rules, found: Findings) -> dict[str, str]:
     """For each primitive that is not everyday arithmetic: the term it is in, or why there is none."""
 
     def users(expressions: Sequence[Expression]) -> dict[str, Expression]:
@@ -23,8 +23,7 @@ def verdicts(model: Model, rules: Rules, searches: list[Findings]) -> dict[str, 
     if not names:
         return {}
     kept = users([expression for program in model.programs for expression in program.expressions])
-    entries = [entry.expression for found in searches for entry in found.pool.best(500)]
-    tried = users([*(expression for found in searches for expression in found.pool.basics), *entries])
+    tried = users([*found.simple, *found.deep])
     reasons = {}
     for name in names:
         if name in kept:

@@ -14,10 +14,10 @@ import pandas as pd
 from compose.agents.saved import Method
 from compose.envs.board import Board
 from compose.envs.game import Game
+from compose.envs.grammar import Grammar
 from compose.envs.gym.task_env import Table, task_source
 from compose.envs.planted import Task
 from compose.envs.problem import Problem
-from compose.envs.rules import Rules
 from compose.primitives.errors import ComposeError
 from compose.primitives.library import Library, Source
 from compose.primitives.schema import Vectors, as_frame
@@ -70,10 +70,10 @@ class Plan:
 
     def board(self, task: Task) -> Board:
         problem = Problem.from_table(task.X, task.y, self.library, self.vectors)
-        return Board(problem, Rules(problem.schema, self.library))
+        return Board(problem, Grammar(problem.schema, self.library))
 
     def game(self, task: Task) -> Game:
-        return Game(self.board(task), np.random.default_rng(0))
+        return Game(self.board(task))
 
     def describe(self) -> dict[str, Any]:
         """The plan in plain values. Of the user's tables they hold only a digest."""

@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from compose.agents.base import make_agent
+from compose.agents.base import built_in
 from compose.agents.policies import NetworkPolicy, Values, greedy_values, play_episodes, random_values
 from compose.agents.saved import SavedAgent
 from compose.agents.tabular import CellTable, q_learn
 from compose.envs.board import Board
 from compose.envs.game import Game
 from compose.envs.gym.task_env import TasksEnv
-from compose.fit.clock import Clock
-from compose.fit.rounds import explore
-from compose.fit.settings import Settings
 from compose.primitives.kinds import Array
 from compose.training.plan import Plan
 
@@ -26,7 +23,6 @@ Arrays = dict[str, Array]
 _ENVS = 8
 _EPISODES_PER_TASK = 24
 _WATCHED_TASKS = 24
-_THREE_ROUNDS = 0.15  # an effort
 _TRAINING, _WATCHING = 1, 2  # streams of random numbers
 
 
@@ -37,7 +33,7 @@ class Coach:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self._learner: Any = make_agent(plan.agent)
+        self._learner: Any = built_in(plan.agent)
 
     def stage(self, last: SavedAgent | None, number: int) -> SavedAgent:
         """The agent after stage `number`, counted from 0, with its line of the log among its facts."""
@@ -124,16 +120,8 @@ class GuideCoach(Coach):
         return [lesson for game in self._watched for lesson in self._review(game.board, None, rng)]
 
     def _review(self, board: Board, guide: NetworkPolicy | None, rng: np.random.Generator) -> list[Any]:
-        """Lessons from the very games that a fit would deal: later ones build on the earlier ones' terms."""
         reviewer = self._hindsight.Reviewer(guide)
-        explore(
-            board,
-            reviewer,
-            Settings(effort=_THREE_ROUNDS),
-            [int(rng.integers(2**31))],
-            Clock(),
-            lambda _: None,
-        )
+        reviewer.play(Game(board), rng)
         return reviewer.lessons
 
 

@@ -8,8 +8,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from compose.envs.game import Game, State
-from compose.envs.moves import Move
+from compose.envs.game import Game
+from compose.envs.moves import Move, State
 from compose.envs.tasks import XOR_MOVES, table_game, xor_game
 from compose.envs.view import BOUND, EPISODE_MOVES, MOVE_FEATURES, SLOTS, STATE_FEATURES, View
 from compose.primitives.errors import ComposeError
@@ -27,15 +27,15 @@ _MAX_SLOTS = 1024
 class GameEnv(gymnasium.Env[Array, Any]):
     """What the envs share: the state, the reward and the rendering. The observation ends with the mask."""
 
-    metadata = {"render_modes": ["ansi"], "render_fps": 1}  # noqa: RUF012
+    metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 1}  # noqa: RUF012
     game: Game
     start: State
 
     def __init__(self, actions: int, features: int, reward: str, render_mode: str | None) -> None:
         if reward not in ("change", "paper"):
             raise ComposeError(f"reward is 'change' or 'paper' (Equation 5 as printed), not {reward!r}.")
-        if render_mode not in (None, "ansi"):
-            raise ComposeError(f"render_mode is 'ansi' or None, not {render_mode!r}.")
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise ComposeError(f"render_mode is 'ansi', 'rgb_array' or None, not {render_mode!r}.")
         self.reward, self.render_mode, self.actions = reward, render_mode, actions
         self.action_space = spaces.Discrete(actions)
         self.observation_space = spaces.Box(-BOUND, BOUND, (features + actions,), np.float32)
@@ -104,7 +104,7 @@ class GameEnv(gymnasium.Env[Array, Any]):
 
     def _scalar_to_scalar(self, before: State, move: Move | None) -> bool:
         ends = (before.current, move.expression if move else None)
-        return all(end is not None and not self.game.board.rules.kind(end).width for end in ends)
+        return all(end is not None and not self.game.grammar.kind(end).width for end in ends)
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -112,7 +112,18 @@ class GameEnv(gymnasium.Env[Array, Any]):
         current = "-" if self.state.current is None else to_text(self.state.current)
         legal = [f"  {action:2d}  {self.move(int(action))}" for action in np.flatnonzero(self.action_masks())]
         head = [f"program: {self.program}", f"current: {current}", f"moves left: {self.state.moves_left}"]
-        return "\n".join(head + (legal if self.state.moves_left else []))
+        lines = head + (legal if self.state.moves_left else [])
+        return "\n".join(lines) if self.render_mode == "ansi" else _frame(lines, len(head) + self.actions)
+
+
+def _frame(lines: list[str], most: int) -> Array:
+    """The text as a picture, of one size throughout an episode so that it can be filmed."""
+    from PIL import Image, ImageDraw
+
+    picture = Image.new("RGB", (960, 16 * (min(most, 64) + 1)), "white")
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(picture).text((8, 8 + 16 * number), line, fill="black", font_size=13)
+    return np.array(picture)
 
 
 class XorEnv(GameEnv):
@@ -122,22 +133,22 @@ class XorEnv(GameEnv):
         self, objective: str = "paper", reward: str = "change", render_mode: str | None = None
     ) -> None:
         self.game = xor_game(objective=objective)
-        self._functions = self.game.board.rules.primitives
+        self._functions = self.game.grammar.primitives
         self._numbers = {primitive.name: action for action, primitive in enumerate(self._functions)}
         self._masks: dict[object, Array] = {}
         count = len(self._functions)
         self._size = XOR_MOVES * count + XOR_MOVES + 2 + count
         super().__init__(count, self._size - count, reward, render_mode)
-        self.state = self.start = State((), self.game.stock.inputs[0], XOR_MOVES)
+        self.state = self.start = State((), self.game.stock.vectors[0], XOR_MOVES)
 
     def _legal_move(self, action: int) -> Move:
         assert self.state.current is not None
         return Move("extend", Apply(self._functions[action], (self.state.current,)))
 
     def _observe(self) -> tuple[Array, float]:
-        game, state, count, rules = self.game, self.state, self.actions, self.game.board.rules
+        game, state, count, rules = self.game, self.state, self.actions, self.game.grammar
         observation = np.zeros(self._size, np.float32)
-        node = state.current or game.stock.inputs[0]
+        node = state.current or game.stock.vectors[0]
         kind = rules.kind(node)
         if kind not in self._masks:
             self._masks[kind] = np.array([rules.result(f, (kind,)) is not None for f in self._functions])

@@ -7,15 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from compose.envs.board import Board
-from compose.envs.likelihoods.logistic import fit_logistic, probability
-from compose.envs.problem import Problem
-from compose.envs.scoring.constants import tune
-from compose.envs.scoring.objectives import LogLoss, assess
-from compose.primitives.expression import Apply, Const, Expression, apply, is_flag
+from compose.envs.likelihoods import Binary, probability
+from compose.envs.scoring.chains import varied
+from compose.envs.scoring.objectives import RIDGE, Objective
+from compose.envs.scoring.tuning import tuned
+from compose.primitives.expression import Apply, Const, Expression, apply, is_flag, nodes
 from compose.primitives.kinds import Array
 from compose.primitives.operators import ADD, GREATER, LESS, MULTIPLY, SUBTRACT
-
-_RIDGE = 0.02
 
 
 class Finalist(NamedTuple):
@@ -30,27 +28,31 @@ class Finalist(NamedTuple):
         return max(self.term_gain, self.rule_gain)
 
     @property
-    def worth(self) -> float:
+    def score(self) -> float:
         return self.gain - self.charge
 
 
-def judge(board: Board, expression: Expression, objective: LogLoss) -> Finalist | None:
+def judge(board: Board, expression: Expression, objective: Objective) -> Finalist | None:
     """Tune a term, and score it as it is and as a yes-or-no rule. None if it is undefined or constant."""
-    problem = replace(board.problem, offset=objective.fit.log_odds)
-    term = tune(core(expression), problem, objective)
+    circuit = tuned(board, core(expression), objective)
+    term = circuit.term
     values = board.problem.exact([term])[0]
     if not 0 < values.std() < np.inf:
         return None
-    term_gain = rule_gain = objective.fit.loss - _loss(values, problem)
+    likelihood = replace(board.problem, offset=objective.fit.scores).likelihood
+
+    def gain(values: Array) -> float:
+        return (
+            objective.fit.loss
+            - likelihood.fit(((values - values.mean()) / (values.std() + 1e-300))[None], RIDGE).loss
+        )
+
+    term_gain = rule_gain = gain(values)
     rule = term
     if not is_flag(term):
-        cut = threshold(values, problem)
-        rule, rule_gain = apply(GREATER, term, cut), objective.fit.loss - _loss(1.0 * (values > cut), problem)
-    return Finalist(term, rule, term_gain, rule_gain, board.rules.charge(term))
-
-
-def _loss(values: Array, problem: Problem) -> float:
-    return fit_logistic(((values - values.mean()) / (values.std() + 1e-300))[None], problem, _RIDGE).loss
+        cut = threshold(values, objective.splits[circuit.examined.splits[0]])
+        rule, rule_gain = apply(GREATER, term, cut), gain(1.0 * (values > cut))
+    return Finalist(term, rule, term_gain, rule_gain, board.grammar.charge(term))
 
 
 def core(expression: Expression) -> Expression:
@@ -63,13 +65,13 @@ def core(expression: Expression) -> Expression:
     return expression
 
 
-def threshold(values: Array, problem: Problem) -> float:
+def threshold(values: Array, labels: Binary) -> float:
     """The median of the threshold's posterior, which errs less on new rows than the single best cut."""
     order = values.argsort()
     ordered = values[order]
-    expected = probability(problem.offset)
-    shares = np.array([problem.target, 1 - problem.target, expected, 1 - expected])
-    below = (shares * problem.weight)[:, order].cumsum(axis=1)
+    expected = probability(labels.offset)
+    shares = np.array([labels.target, 1 - labels.target, expected, 1 - expected])
+    below = (shares * labels.weight)[:, order].cumsum(axis=1)
     sides = np.array([below[:, :-1], below[:, -1:] - below[:, :-1]]).clip(1e-12)
     gains = (sides[:, :2] * np.log(sides[:, :2] / sides[:, 2:])).sum(axis=(0, 1))
     gains[ordered[1:] == ordered[:-1]] = -np.inf
@@ -78,30 +80,22 @@ def threshold(values: Array, problem: Problem) -> float:
     return float(0.5 * (ordered[place] + ordered[place + 1]))
 
 
-def pruned(board: Board, finalist: Finalist, objective: LogLoss) -> Finalist:
-    """Drop parts of a term while that is worth more than it loses."""
-    while shorter := list(dict.fromkeys(_shortenings(board, finalist.term))):
-        promise = assess(objective, np.array([board.values(item) for item in shorter]))
-        promise -= [board.rules.charge(item) for item in shorter]
-        judged = [
-            judge(board, shorter[index], objective)
-            for index in np.argsort(-promise)[:2]
-            if promise[index] > -np.inf
-        ]
-        best = max(filter(None, judged), key=lambda item: item.worth, default=None)
-        if best is None or best.worth <= finalist.worth:
+def pruned(board: Board, finalist: Finalist, objective: Objective) -> Finalist:
+    """Drop every step that does not pay its charge."""
+    while shorter := list(filter(board.grammar.allows, dict.fromkeys(_shortenings(board, finalist.term)))):
+        scores = objective.examine(board.stack(shorter)).promise - list(map(board.grammar.charge, shorter))
+        judged = [judge(board, shorter[i], objective) for i in np.argsort(-scores)[:2] if scores[i] > -np.inf]
+        best = max(filter(None, judged), key=lambda item: item.score, default=None)
+        if best is None or best.score <= finalist.score:
             break
         finalist = best
     return finalist
 
 
-def _shortenings(board: Board, node: Expression) -> Iterator[Expression]:
-    """The expression with one application replaced by one of its operands, wherever the kinds allow."""
-    if not isinstance(node, Apply):
-        return
-    kind = board.rules.kind(node)
-    for index, argument in enumerate(node.arguments):
-        if not isinstance(argument, Const) and board.rules.kind(argument) == kind:
-            yield argument
-        for shorter in _shortenings(board, argument):
-            yield Apply(node.primitive, (*node.arguments[:index], shorter, *node.arguments[index + 1 :]))
+def _shortenings(board: Board, term: Expression) -> Iterator[Expression]:
+    """The term with one application replaced by one of its operands."""
+    kind = board.grammar.kind
+    for node in nodes(term):
+        for argument in node.arguments if isinstance(node, Apply) else ():
+            if not isinstance(argument, Const) and bool(kind(argument).width) == bool(kind(node).width):
+                yield from varied(term, node, argument)

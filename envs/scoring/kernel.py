@@ -8,7 +8,7 @@ from math import log
 from typing import Any
 
 import numpy as np
-from numba import float32, int32, int64, types, uint64
+from numba import float32, int32, int64, types
 from numba.extending import intrinsic
 
 from compose.envs.compiled import compiled, inlined
@@ -16,6 +16,7 @@ from compose.primitives.kinds import Array
 
 VALUE, LOG, SIGN, RANK, CUT = range(5)  # the views of a candidate, as columns of its gains
 VIEWS = 5
+STEP_LUCK = 0.7  # nats that each further step of an isotonic fit gains on random labels
 
 
 def _float_bits(typing_context: Any, value: Any) -> Any:
@@ -28,136 +29,38 @@ def _float_bits(typing_context: Any, value: Any) -> Any:
 
 
 _bits: Any = intrinsic(_float_bits)
-
-
 _UNSIGNED = int32(0x7FFFFFFF)
-_NO_SUMS = (float32(0),) * 8
-_PASS = 4  # rows added to a batch's sums at a time
-BATCH = 1024  # candidates; a fixed stride lets the compiler see that the lines of sums do not overlap
-
-
-@inlined
-def _scale(block: Array, i: int) -> Any:
-    """Shifting and scaling by a few of a candidate's own values keeps float32 sums in range."""
-    size = abs(block[i, 0]) + abs(block[i, block.shape[1] // 2]) + abs(block[i, block.shape[1] - 1])
-    return float32(1) / size if size > 0 else float32(1)
-
-
-@inlined
-def _add_row(sums: Any, z: Any, origin: Any, scale: Any, r: Any, h: Any) -> Any:
-    value = (z - origin) * scale
-    magnitude = float32(int32(int32(_bits(z) & _UNSIGNED) - int32(_bits(origin) & _UNSIGNED)))
-    return (
-        sums[0] + value * r,
-        sums[1] + value * h,
-        sums[2] + value * h * value,
-        sums[3] + magnitude * r,
-        sums[4] + magnitude * h,
-        sums[5] + magnitude * h * magnitude,
-        sums[6] + (r if z > 0 else float32(0)),
-        sums[7] + (h if z > 0 else float32(0)),
-    )
-
-
-@inlined
-def _conclude(sums: Any, gains: Array, i: int) -> None:
-    value_r, value_h, value_hh, log_r, log_h, log_hh, sign_r, sign_h = sums
-    variance = value_hh - value_h * value_h
-    if 1e-11 < variance < 1e30:
-        gains[i, VALUE] = value_r * value_r / variance
-        gains[i, LOG] = log_r * log_r / (log_hh * float32(1.0001) - log_h * log_h + float32(1e3))
-        gains[i, SIGN] = sign_r * sign_r / (sign_h - sign_h * sign_h + float32(1e-4))
-    else:
-        gains[i, VALUE] = gains[i, LOG] = gains[i, SIGN] = -np.inf
 
 
 @compiled
 def block_gains(block: Array, residual: Array, curvature: Array, gains: Array) -> None:
-    """Fill in the gain of each candidate's value, log|value| and sign; -inf if constant or undefined."""
+    """Add the gain of each candidate's value, log|value| and sign; -inf if it is constant or undefined."""
+    rows = block.shape[1]
     for i in range(block.shape[0]):
-        sums, origin, scale = _NO_SUMS, block[i, 0], _scale(block, i)
-        for j in range(block.shape[1]):
-            sums = _add_row(sums, block[i, j], origin, scale, residual[j], curvature[j])
-        _conclude(sums, gains, i)
-
-
-@inlined
-def _stored(s: Array, i: int) -> Any:
-    k = BATCH
-    return s[i], s[k + i], s[2 * k + i], s[3 * k + i], s[4 * k + i], s[5 * k + i], s[6 * k + i], s[7 * k + i]
-
-
-@compiled
-def block_gains_by_row(block: Array, residual: Array, curvature: Array, gains: Array) -> None:
-    """The same for at most BATCH candidates, stored a row at a time: twice as fast when rows are few."""
-    count, rows = block.shape
-    store = np.zeros(9 * BATCH + 16, np.float32)
-    store = store[-int64(store.ctypes.data) % 64 // 4 :]  # from the start of a cache line
-    for i in range(count):
-        store[8 * BATCH + i] = _scale(block, i)
-    for first in range(0, rows, _PASS):
-        for i in range(count):
-            sums = _stored(store, i)
-            for step in range(_PASS):
-                j, counts = uint64(min(first + step, rows - 1)), float32(first + step < rows)
-                r, h = counts * residual[j], counts * curvature[j]
-                sums = _add_row(sums, block[i, j], block[i, 0], store[8 * BATCH + i], r, h)
-            for line in range(8):
-                store[line * BATCH + i] = sums[line]
-    for i in range(count):
-        _conclude(_stored(store, i), gains, i)
-
-
-@compiled
-def block_accuracy(block: Array, labels: Array, weight: Array, gains: Array) -> None:
-    """The paper's score, in every view: the weight of the rows whose output equals their label."""
-    for i in range(block.shape[0]):
-        right = 0.0
-        for j in range(block.shape[1]):
-            right += weight[j] if block[i, j] == labels[j] else 0.0
-        for view in range(VIEWS):
-            gains[i, view] = right
-
-
-@compiled
-def shortlist(
-    block: Array,
-    gains: Array,
-    charges: Array,
-    rate: float,
-    first_id: int,
-    start: int,
-    stop: int,
-    scores: Array,
-    notes: Array,
-    rows: Array,
-) -> None:
-    """Let a block compete for the slots from `start` to `stop`.
-
-    A winner's score goes to `scores`, its values to `rows`, and its gains, charge and id to `notes`.
-    """
-    worst = start
-    for slot in range(start, stop):
-        if scores[slot] < scores[worst]:
-            worst = slot
-    for i in range(block.shape[0]):
-        score = max(gains[i, VALUE], gains[i, LOG], gains[i, SIGN]) - rate * charges[i]
-        if score > scores[worst]:
-            scores[worst] = score
-            notes[worst, VIEWS + 1] = first_id + i
-            lowest = score
-            empty = worst + 1 < stop and scores[worst + 1] == -np.inf  # slots fill from the left
-            for slot in range(worst + 1 if empty else start, worst + 2 if empty else stop):
-                if scores[slot] < lowest:
-                    worst, lowest = slot, scores[slot]
-    for slot in range(start, stop):
-        if scores[slot] > -np.inf and notes[slot, VIEWS + 1] >= first_id:
-            i = int(notes[slot, VIEWS + 1]) - first_id
-            for view in range(VIEWS):
-                notes[slot, view] = gains[i, view]
-            notes[slot, VIEWS] = charges[i]
-            for j in range(block.shape[1]):
-                rows[slot, j] = block[i, j]
+        # Shifting and scaling by a few of a candidate's own values keeps float32 sums in range.
+        origin = block[i, 0]
+        size = abs(origin) + abs(block[i, rows // 2]) + abs(block[i, rows - 1])
+        scale = float32(1) / size if size > 0 else float32(1)
+        value_r = value_h = value_hh = log_r = log_h = log_hh = sign_r = sign_h = float32(0)
+        for j in range(rows):
+            z, r, h = block[i, j], residual[j], curvature[j]
+            value = (z - origin) * scale
+            magnitude = float32(int32(int32(_bits(z) & _UNSIGNED) - int32(_bits(origin) & _UNSIGNED)))
+            value_r += value * r
+            value_h += value * h
+            value_hh += value * h * value
+            log_r += magnitude * r
+            log_h += magnitude * h
+            log_hh += magnitude * h * magnitude
+            sign_r += r if z > 0 else float32(0)
+            sign_h += h if z > 0 else float32(0)
+        variance = value_hh - value_h * value_h
+        if 1e-11 < variance < 1e30:
+            gains[i, VALUE] += value_r * value_r / variance
+            gains[i, LOG] += log_r * log_r / (log_hh * float32(1.0001) - log_h * log_h + float32(1e3))
+            gains[i, SIGN] += sign_r * sign_r / (sign_h - sign_h * sign_h + float32(1e-4))
+        else:
+            gains[i, VALUE] = gains[i, LOG] = gains[i, SIGN] = -np.inf
 
 
 @compiled
@@ -169,82 +72,70 @@ def sort_keys(block: Array, keys: Array) -> None:
             keys[i, j] = ((bits if bits >= 0 else -(bits & 0x7FFFFFFF)) << 32) + j
 
 
-@compiled
-def ordered_gains(keys: Array, table: Array, totals: Array, gains: Array, results: Array) -> None:
-    """From sorted keys, fill in the gain of each candidate's ranks and of its best threshold.
+@inlined
+def _likelihood_ratio(weight: float, expected: float, observed: float) -> float:
+    """The nats gained by giving some rows their observed rate of positives in place of the expected one."""
+    gain = observed * log(observed / (expected + 1e-12)) if observed > 1e-9 else 0.0
+    if weight - observed > 1e-9 and weight > expected:
+        gain += (weight - observed) * log((weight - observed) / (weight - expected))
+    return gain
 
-    `table` has a line a row: residual, curvature, a random number, weight, expected and observed positives,
-    and residual**2 / curvature. `totals` are its column sums. `results` gets three lines: the promise, a
-    number that is equal for candidates that sort the rows alike, and one that is equal for equal outputs.
+
+@inlined
+def _turn(sums: Array, a: int, b: int, c: int) -> float:
+    """Positive where the running residual, against the running curvature, bends upwards at b."""
+    rise, run = sums[b, 0] - sums[a, 0], sums[b, 1] - sums[a, 1]
+    return run * (sums[c, 0] - sums[b, 0]) - rise * (sums[c, 1] - sums[b, 1])
+
+
+@compiled
+def ordered_gains(keys: Array, table: Array, results: Array) -> None:
+    """From sorted keys, the gain of the best monotone function of each candidate, and of its best threshold.
+
+    `table` has a line a row: residual, curvature, weight, expected positives, and a random number of mean 0.
+    `results` gets four lines: the two gains, the row at the threshold, and a number that is equal for
+    candidates that sort the rows alike and opposite for those that sort them in reverse.
     """
     count, rows = keys.shape
+    sums = np.zeros((rows + 1, 4))  # running, at the end of each run of equal values
+    last_rows, hull = np.zeros(rows + 1, np.int64), np.zeros(rows + 1, np.int64)
     for i in range(count):
-        sum_r = sum_h = sum_u = area = signature = best = 0.0
-        best_variance, cut, first = 1.0, 0, 0
-        last_r = last_u = 0.0
-        for j in range(rows - 1):
-            row = keys[i, j] & 0xFFFFFFFF
-            sum_r += table[row, 0]
-            sum_h += table[row, 1]
-            sum_u += table[row, 2]
-            if keys[i, j] >> 32 != keys[i, j + 1] >> 32:
-                # Summing by parts gives residual . rank, with ties at their middle rank.
-                area += (sum_r + last_r) * (j + 1 - first)
-                signature += (sum_u + last_u) * (j + 1 - first)
-                last_r, last_u, first = sum_r, sum_u, j + 1
-                variance = sum_h - sum_h * sum_h + 1e-4
-                if sum_r * sum_r * best_variance > best * variance:
-                    best, best_variance, cut = sum_r * sum_r, variance, j + 1
-        area += last_r * (rows - first)
-        signature += last_u * (rows - first)
-        # Ranks are scored against the variance of untied ranks, so that merely clipping a term gains nothing.
-        explained = min(3 * (area / rows) ** 2 / totals[6], 0.75)
-        rank = -totals[6] * log(1 - explained)
-        weight = expected = observed = 0.0
-        for j in range(cut):
-            row = keys[i, j] & 0xFFFFFFFF
-            weight += table[row, 3]
-            expected += table[row, 4]
-            observed += table[row, 5]
-        # The threshold's gain is a likelihood ratio: second order would undervalue a clean split.
-        gain = 0.0
-        for _ in range(2):
-            gain += observed * log((observed + 1e-9) / (expected + 1e-9)) if observed > 0 else 0.0
-            if weight > observed and weight > expected:
-                gain += (weight - observed) * log((weight - observed + 1e-9) / (weight - expected + 1e-9))
-            weight, expected, observed = totals[3] - weight, totals[4] - expected, totals[5] - observed
-        gains[i, RANK], gains[i, CUT] = rank, gain
-        results[0, i] = max(0.5 * (min(rank, 1.5 * gain) + gain), 0.85 * gain, 0.8 * gains[i, LOG])
-        results[1, i] = np.rint(abs(signature) * 1e5)
-        shape = np.rint(300 * log(abs(gains[i, VALUE] + 2 * gains[i, LOG]) + 1e-3))
-        results[2, i] = np.rint(signature * 1e5) + shape / 65536
-
-
-@compiled
-def blend(
-    current: Array, operands: Array, residual: Array, curvature: Array, factors: Array, out: Array
-) -> None:
-    """current + factor*operand for each operand, with the factor that a joint linear fit would give."""
-    count, rows = operands.shape
-    mean = variance = fit = float32(0)
-    for j in range(rows):
-        mean += current[j] * curvature[j]
-    for j in range(rows):
-        variance += (current[j] - mean) * (current[j] - mean) * curvature[j]
-        fit += (current[j] - mean) * residual[j]
-    for i in range(count):
-        origin = operands[i, 0]
-        other_mean = other_square = other_fit = shared = float32(0)
+        residual = curvature = weight = expected = area = noise = last_noise = signature = 0.0
+        runs = first = 0
         for j in range(rows):
-            other = operands[i, j] - origin
-            other_mean += other * curvature[j]
-            other_square += other * curvature[j] * other
-            other_fit += other * residual[j]
-            shared += other * curvature[j] * (current[j] - mean)
-        slope = shared / variance
-        factor = (other_fit - slope * fit) / (
-            (other_square - other_mean * other_mean) * (fit / variance) - slope * other_fit
-        )
-        factors[i] = factor
-        for j in range(rows):
-            out[i, j] = current[j] + factor * operands[i, j]
+            row = keys[i, j] & 0xFFFFFFFF
+            residual += table[row, 0]
+            curvature += table[row, 1]
+            weight += table[row, 2]
+            expected += table[row, 3]
+            noise += table[row, 4]
+            if j + 1 == rows or keys[i, j] >> 32 != keys[i, j + 1] >> 32:
+                # Summing by parts gives a product with the ranks, with ties at their middle rank.
+                area += (residual + sums[runs, 0]) * (j + 1 - first)
+                signature += (noise + last_noise) * (j + 1 - first)
+                runs, first, last_noise = runs + 1, j + 1, noise
+                sums[runs, 0], sums[runs, 1], sums[runs, 2] = residual, curvature, weight
+                sums[runs, 3], last_rows[runs] = expected, row
+        # The isotonic fit is the convex hull of running residual against running curvature.
+        side, top = 1.0 if area < 0 else -1.0, 0
+        for run in range(1, runs + 1):
+            if run < runs and side * _turn(sums, run - 1, run, run + 1) <= 0:
+                continue
+            while top and side * _turn(sums, hull[top - 1], hull[top], run) <= 1e-9:
+                top -= 1
+            top += 1
+            hull[top] = run
+        isotonic, best, cut = -STEP_LUCK * max(top - 2, 0), 0.0, runs // 2 + 1
+        for step in range(1, top + 1):
+            a, b = hull[step - 1], hull[step]
+            part = sums[b, 3] - sums[a, 3]
+            isotonic += _likelihood_ratio(sums[b, 2] - sums[a, 2], part, part + sums[b, 0] - sums[a, 0])
+            split = sums[b, 0] ** 2 / (sums[b, 1] * (curvature - sums[b, 1]) + 1e-9)
+            if step < top and split > best:
+                best, cut = split, b
+        cut = min(cut, runs)
+        below, above = sums[cut, 3], expected - sums[cut, 3]
+        threshold = _likelihood_ratio(sums[cut, 2], below, below + sums[cut, 0])
+        threshold += _likelihood_ratio(weight - sums[cut, 2], above, above + residual - sums[cut, 0])
+        results[0, i], results[1, i] = max(isotonic, threshold), threshold
+        results[2, i], results[3, i] = last_rows[cut], np.rint(signature * 1e5)

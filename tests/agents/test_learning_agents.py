@@ -12,7 +12,7 @@ from compose.agents.episodes import play_episode
 from compose.agents.policies import PolicyAgent, greedy_values, random_values
 from compose.agents.saved import shipped
 from compose.agents.tabular import QAgent
-from compose.envs.game import State
+from compose.envs.moves import State
 from compose.envs.planted import planted_task
 from compose.envs.tasks import table_game, xor_game
 from compose.training.evaluation import play_alone
@@ -55,7 +55,7 @@ def test_play_keeps_to_the_budget_even_when_it_runs_out_of_new_states(agent, col
 
 def test_play_ends_when_halted(agent):
     game = table_game(X, Y)
-    game.halted = lambda: game.expansions >= 10
+    game.halted = lambda game: game.expansions >= 10
     agent.play(game, np.random.default_rng(0))
     assert game.expansions <= 12
 

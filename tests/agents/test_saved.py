@@ -8,6 +8,7 @@ import pytest
 from compose import ComposeClassifier, ComposeError
 from compose.agents import saved
 from compose.agents.saved import SavedAgent, shipped
+from compose.envs.view import MOVE_FEATURES
 from compose.files import check_output
 
 EXAMPLE = Path(__file__).with_name("agent_version_1.json")
@@ -22,6 +23,21 @@ def test_the_stored_example_still_plays():
     y = X[:, 0] * X[:, 1] > 0
     assert SavedAgent.load(EXAMPLE).method == "q"
     assert ComposeClassifier(agent=EXAMPLE, effort=0.1).fit(X, y).score(X, y) > 0.97
+
+
+def test_a_version_1_network_gives_the_same_values_and_plays_legal_moves():
+    path = EXAMPLE.with_name("guide_version_1.json")
+    stored, agent = json.loads(path.read_bytes()), SavedAgent.load(path)
+    features = np.random.default_rng(0).uniform(-1, 1, (5, len(MOVE_FEATURES)))
+    values = features[:, [MOVE_FEATURES.index(name) for name in stored["move_features"]]]
+    for layer in (0, 2, 4):
+        weight, bias = (np.array(stored["arrays"][f"moves.{layer}.{part}"]) for part in ("weight", "bias"))
+        values = (np.maximum(values, 0) if layer else values) @ weight.reshape(len(bias), -1).T + bias
+    assert stored["version"] == 1
+    np.testing.assert_allclose(agent.policy.run("moves", features), values, atol=1e-4)
+    X = np.random.default_rng(0).uniform(1, 5, (200, 4))
+    y = X[:, 0] * X[:, 1] / X[:, 2] > 3
+    assert ComposeClassifier(agent=path, effort=0.1).fit(X, y).score(X, y) > 0.99
 
 
 @pytest.mark.parametrize("method", ["dqn", "ppo", "guide"])
@@ -41,11 +57,11 @@ def test_a_shipped_agent_is_small_and_survives_saving_exactly(method, tmp_path):
         (lambda: b'{"format": "compose-model", "version": 1}', "not an agent"),
         (lambda: b'["compose-agent"]', "not an agent"),
         (lambda: EXAMPLE.read_bytes()[:-200], "cut short"),
-        (lambda: edited(version=2), "version 2.*upgrade"),
+        (lambda: edited(version=3), "version 3.*upgrade"),
         (lambda: edited(method="sarsa"), "damaged at 'method'"),
         (lambda: edited(method="ppo"), "damaged at 'moves"),
         (lambda: edited(arrays={"values": [float("nan")]}), "damaged at 'arrays.values"),
-        (lambda: edited(move_features=["score"]), "other observations"),
+        (lambda: edited(move_features=["hue"]), "other observations"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_name_and_the_reason(content, reason, tmp_path):

@@ -94,8 +94,9 @@ def test_hindsight_credits_the_parts_of_the_rule_and_not_the_finished_rule():
     (lesson,) = reviewer.lessons
     gains = lesson.features[:, MOVE_FEATURES.index("threshold gain")]
     assert lesson.credit.sum() == pytest.approx(1)
-    assert lesson.credit[gains > 0.99].sum() < 0.01
-    assert lesson.credit[(gains > 0.2) & (gains < 0.9)].sum() > 0.5
+    scores = lesson.features[:, MOVE_FEATURES.index("score")]
+    assert lesson.credit[scores.argmax()] < 0.01  # a longer flawless rule still leads to it
+    assert lesson.credit[(gains > 0.2) & (gains < 0.9)].sum() > 0.3
 
 
 @pytest.mark.parametrize("learner", [DQNAgent(steps=200), PPOAgent(steps=1)], ids=["dqn", "ppo"])

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import pipelines, sensor
 from compose import Column, Scalar, primitive
 from compose.agents.mcts import MCTS
-from compose.envs.game import Game, History
-from compose.envs.moves import KEEP, STOP, Move
-from compose.envs.scoring.constants import constant_places
+from compose.envs.moves import KEEP, STOP, Move, State
 from compose.envs.scoring.finalists import judge, pruned
+from compose.envs.scoring.tuning import constant_places
 from compose.envs.tasks import table_game
 from compose.primitives.expression import Apply, Const, input_names, nodes
 from compose.primitives.formula import parse, to_text
@@ -34,8 +34,11 @@ def game(table):
 
 
 def term(game, text):
-    rules = game.board.rules
-    return parse(text, {spec.name: spec for spec in rules.primitives}, rules.schema.shapes)
+    rules = game.grammar
+    primitives = {spec.name: spec for spec in rules.primitives}
+    if text.startswith(("x", "bandpass", "half", "envelope")):  # a formula must be a scalar
+        return parse(f"rms({text})", primitives, rules.schema.shapes).arguments[0]
+    return parse(text, primitives, rules.schema.shapes)
 
 
 @given(st.lists(st.integers(0, 31), min_size=1, max_size=4))
@@ -46,10 +49,12 @@ def test_each_move_has_the_score_and_charge_of_its_own_expression(game, picks):
         index = pick % len(moves)
         state = game.play(state, moves[index])
         assert term(game, to_text(state.current)) == state.current
-        # A flag is made a number with "1*" before anything is added to it, which no move is charged for.
-        if "1*(" not in to_text(state.current):
-            assert moves.charges[index] == pytest.approx(game.board.rules.charge(state.current))
-            assert moves.scores[index] == pytest.approx(game.value(state), abs=1.0)
+        assert moves.charges[index] == pytest.approx(game.grammar.charge(state.current))
+        values = game.board.problem.exact([state.current])
+        promise = game.board.given().examine(values).promise[0]
+        assert moves.scores[index] == pytest.approx(
+            promise - game.charge_rate * moves.charges[index], abs=2.0
+        )
 
 
 def test_moves_come_best_first_and_distinct(game):
@@ -88,16 +93,16 @@ def test_the_program_of_a_state_classifies(game, table):
 def test_tuning_finds_the_planted_constants(table, truth, guess, expected):
     game = table_game(table, table.eval(truth))
     with quietly():
-        tuned = judge(game.board, term(game, guess), game.board.objective).term
-    assert [node.arguments[place].value for node, place, _ in constant_places(tuned)] == pytest.approx(
+        tuned = judge(game.board, term(game, guess), game.board.given()).term
+    assert [node.arguments[place].value for node, place in constant_places(tuned)] == pytest.approx(
         expected, rel=0.06
     )
 
 
 def test_pruning_drops_what_does_not_pay(game):
     with quietly():
-        finalist = judge(game.board, term(game, "sqrt(a/b + 0.001*c)"), game.board.objective)
-        assert to_text(pruned(game.board, finalist, game.board.objective).term) == "a/b"
+        finalist = judge(game.board, term(game, "sqrt(a/b + 0.001*c)"), game.board.given())
+        assert to_text(pruned(game.board, finalist, game.board.given()).term) == "a/b"
 
 
 def test_no_scored_term_adds_metres_to_seconds(table):
@@ -111,7 +116,7 @@ def test_no_scored_term_adds_metres_to_seconds(table):
         if isinstance(node, Apply) and node.primitive.name in ("add", "subtract", "min", "max")
     ]
     units = [
-        {game.board.rules.kind(side).unit for side in node.arguments if not isinstance(side, Const)}
+        {game.grammar.kind(side).unit for side in node.arguments if not isinstance(side, Const)}
         for node in sums
     ]
     assert len(sums) > 20
@@ -127,9 +132,48 @@ def test_a_sample_keeps_a_rare_class_and_the_meaning_of_log_odds(rare_label):
     assert np.log(odds) - problem.offset[0] == pytest.approx(np.log(y.mean() / (1 - y.mean())))
 
 
-def test_focusing_on_a_mostly_constant_term_promises_no_more_than_a_perfect_score(table):
-    labels = (table.b > 4.5) & (table.a > 2) | (np.arange(200) % 9 == 0)
-    plain = table_game(table, labels)
-    history = History(focus=term(plain, "a*(b > 4.5)"))
-    game = Game(plain.board, np.random.default_rng(0), history=history, stock=plain.stock)
-    assert 0 < game.moves(game.initial).scores.max() < game.full_score
+def test_the_best_move_may_be_on_a_value_that_was_built_earlier(table):
+    game = table_game(table, table.a * (table.b + table.c * table.d) > 30)
+    moves = game.moves(State((), term(game, "a*(b + c)"), 3))
+    assert to_text(moves[0].expression) in ("a*(b + c*d)", "a*(b + d*c)")
+
+
+@pytest.mark.parametrize(
+    ("law", "start"),
+    [("a*b**2/c**0.5", "a"), ("a*(b**2 + c**2 + d**2)", "a*(b + c + d)")],
+)
+def test_one_regrouping_reaches_a_law_that_no_single_edit_does(law, start):
+    table = pd.DataFrame(np.random.default_rng(1).uniform(1, 5, (500, 4)), columns=list("abcd"))
+    game = table_game(table, table.eval(law) > table.eval(law).median())
+    state = State((), term(game, start), 3)
+    assert game.gain(game.play(state, game.moves(state, wide=True)[0])) > 0.99 * game.full_score
+
+
+@given(st.integers(0, 10_000))
+def test_random_moves_are_legal_and_build_on_what_is_there(game, seed):
+    rng, state = np.random.default_rng(seed), game.initial
+    for _ in range(4):
+        before, state = state.current, game.play(state, game.random_move(state, rng))
+        assert game.grammar.allows(state.current)
+        assert before is None or set(input_names(before)) <= set(input_names(state.current))
+
+
+def test_a_useful_step_on_a_vector_is_rewarded_and_a_useless_one_costs_nothing():
+    table, labels, vectors, _ = pipelines.task("knocks", 0, 100, 0)
+    game = table_game(table, labels, ["arithmetic", sensor], vectors)
+    start = game.play(game.initial, Move("start", term(game, "x")))
+    useful, useless = (
+        game.play(start, Move("extend", term(game, t))) for t in ("bandpass(x, 0.37)", "half(x, 'first')")
+    )
+    assert game.value(useful) > game.value(start) + 0.5 * game.full_score
+    assert game.value(useless) >= 0 == game.value(start)
+
+
+def test_a_chain_is_repeated_on_a_second_input():
+    rng = np.random.default_rng(0)
+    labels, loudness = np.arange(100) % 2, np.exp(pipelines.Bench(rng, 300).band(0.01, 0.01))
+    left, right = loudness[:100], np.where(labels[:, None], loudness[:100], loudness[100:200])
+    X = np.hstack([left * rng.normal(size=left.shape), right * rng.normal(size=left.shape)])
+    game = table_game(X, labels, [sensor], {"a": range(512), "b": range(512, 1024)})
+    best = game.moves(State((), term(game, "envelope(a)"), 3))[0]
+    assert to_text(best.expression) == "correlation(envelope(a), envelope(b))"

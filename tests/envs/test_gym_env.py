@@ -103,7 +103,7 @@ def test_each_slot_describes_the_move_that_its_action_plays(table):
         move = bare.move(action)
         table.step(action)
         assert bare.state.current == move.expression
-        assert charge == pytest.approx(bare.game.board.rules.charge(move.expression) / 30)
+        assert charge == pytest.approx(bare.game.grammar.charge(move.expression) / 30)
 
 
 def test_the_best_move_has_no_fixed_slot(table):

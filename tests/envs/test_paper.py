@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from compose.agents.mcts import MCTS
-from compose.envs.game import State
+from compose.envs.moves import State
 from compose.envs.tasks import xor_data, xor_game
 from compose.primitives.expression import Apply, evaluate
 from compose.primitives.formula import to_text
@@ -13,7 +13,7 @@ SHORTEST = {"f16(f7(f1(x)))", "f16(f12(f7(x)))", "f12(f16(f7(x)))"}
 
 
 def longer(game, chains):
-    rules = game.board.rules
+    rules = game.grammar
     return [
         Apply(f, (chain,))
         for chain in chains

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from benchmarks.tasks import formula_size
 from compose import ComposeError
-from compose.envs.scoring.constants import constant_places
+from compose.envs.scoring.tuning import constant_places
 from compose.primitives.expression import evaluate, evaluate_all, with_constants
 from compose.primitives.formula import MAX_CHARACTERS, MAX_NESTING, parse, to_text
 from compose.primitives.probe import quietly
@@ -28,7 +28,7 @@ def test_a_printed_expression_reads_back_as_itself(data, formulas, read):
     expression = read(data.draw(formulas))
     assert read(to_text(expression)) == expression
     assert pickle.loads(pickle.dumps(expression)) == expression
-    values = [parent.arguments[index].value for parent, index, _ in constant_places(expression)]
+    values = [parent.arguments[index].value for parent, index in constant_places(expression)]
     assert with_constants(expression, values) == expression
 
 

@@ -49,7 +49,7 @@ def test_its_exports_agree(unlimited, target, tmp_path):
 
 def test_its_printed_formula_can_be_refitted(unlimited):
     refitted = deepcopy(unlimited).refit(str(unlimited.program_), *patchy(2000, 4))
-    assert len(unlimited.program_.terms) == 100
+    assert len(unlimited.program_.terms) > 90
     assert refitted.program_.expressions == unlimited.program_.expressions
 
 

@@ -19,7 +19,7 @@ def recovered(name, noise, scale=1.0, **settings):
 
 @pytest.mark.parametrize("noise", [0, 0.05])
 def test_planted_rules_are_recovered(noise):
-    assert sum(recovered(name, noise) for name in PLANTED) >= 11
+    assert sum(recovered(name, noise, effort=0.2) for name in PLANTED) >= 11
 
 
 @pytest.mark.parametrize("name", ["bmi", "ring", "determinant"])
@@ -50,15 +50,14 @@ def test_shuffled_labels_mostly_give_the_intercept():
     assert "Nothing was found" in empty[0].describe()
 
 
-def test_an_agent_that_makes_no_move_yields_the_intercept():
+@pytest.mark.parametrize("agent", ["mcts", "greedy"])
+def test_an_agent_finds_what_the_first_plies_alone_miss(agent):
     class Idle:
         def play(self, game, rng):
             pass
 
-    X, y = planted("ratio", 1, 200)
-    clf = ComposeClassifier(agent=Idle()).fit(X, y)
-    assert clf.program_.size == 1
-    assert clf.predict_proba(X)[0, 1] == pytest.approx(y.mean(), abs=0.002)
+    assert recovered("gravity", 0, agent=agent)
+    assert not recovered("gravity", 0, agent=Idle())
 
 
 @pytest.mark.parametrize(("rows", "intercept"), [(200, 0), (3000, 0), (30_000, -7)])

@@ -4,12 +4,14 @@ import gc
 import os
 import signal
 import textwrap
+import time
 import weakref
 
 import joblib
 import numpy as np
 import pytest
 
+from benchmarks import pipelines, sensor
 from benchmarks.tasks import planted
 from compose import ComposeClassifier, ComposeError, Scalar, primitive
 from compose.agents.mcts import MCTS
@@ -29,7 +31,7 @@ def test_ctrl_c_returns_the_best_so_far(how):
 
     clf = ComposeClassifier(agent=Interrupted(), effort=1000).fit(X, y)
     assert clf.search_.interrupted
-    assert clf.search_.expansions <= 2
+    assert clf.search_.expansions == 1
     assert clf.score(X, y) > 0.85
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
@@ -42,6 +44,46 @@ def test_a_time_limit_returns_the_best_so_far():
 
 def test_even_a_time_limit_that_has_passed_gives_a_first_program():
     assert ComposeClassifier(time_limit=1e-6).fit(X, y).score(X, y) > 0.8
+
+
+def test_a_slow_primitive_is_cut_short_at_the_time_limit(monkeypatch):
+    """The clock is simulated: only the primitive takes time, 0.2 ms a row."""
+    now = [time.time()]
+
+    @primitive
+    def slow(a: Scalar, b: Scalar) -> Scalar:
+        now[0] += 2e-4 * np.size(a)
+        return a / (a + b)
+
+    monkeypatch.setattr(time, "time", lambda: now[0])
+    began, clf = now[0], ComposeClassifier(["arithmetic", slow], time_limit=1).fit(X, y)
+    assert clf.search_.interrupted
+    assert now[0] - began < 1.5
+    assert clf.score(X, y) > 0.8
+
+
+def test_ctrl_c_ends_a_primitive_that_hangs():
+    @primitive
+    def hanging(x: Scalar) -> Scalar:
+        if len(x) > 100:
+            signal.raise_signal(signal.SIGINT)
+            raise AssertionError("the call went on")
+        return x**3
+
+    clf = ComposeClassifier(["arithmetic", hanging]).fit(X, y)
+    assert clf.search_.interrupted
+    assert clf.score(X, y) > 0.75
+
+
+def test_a_search_on_recordings_is_the_same_on_two_workers():
+    table, labels, vectors, _ = pipelines.task("direction", 0, 60, 0)
+    fits = [
+        ComposeClassifier(["arithmetic", sensor], vectors=vectors, effort=0.06, n_jobs=jobs).fit(
+            table, labels
+        )
+        for jobs in (1, 2)
+    ]
+    assert len({(str(clf.program_), clf.search_.candidates) for clf in fits}) == 1
 
 
 def test_a_primitive_that_raises_is_named():
@@ -90,8 +132,16 @@ def own_file(tmp_path):
     return path
 
 
+@pytest.fixture(autouse=True)
+def small_batches_are_shared(monkeypatch):
+    monkeypatch.setattr("compose.fit.workers._WORTH_SENDING", 0)
+    monkeypatch.setattr("compose.agents.mcts._LEAST_BATCH", 30_000)
+
+
 def outcome(own_file, **settings):
-    clf = ComposeClassifier(["arithmetic", own_file], effort=3, **settings).fit(X, y)
+    clf = ComposeClassifier(["arithmetic", own_file], effort=0.1, **settings).fit(
+        *planted("gravity", 1, 200, 0.05)
+    )
     return str(clf.program_), clf.search_.candidates
 
 
@@ -109,20 +159,6 @@ def test_a_dask_cluster_gives_the_same_program_though_a_worker_dies(own_file):
             remote = outcome(own_file)
     assert not fuse.exists()
     assert remote == outcome(own_file)
-
-
-def test_the_games_of_a_round_start_from_different_expressions():
-    rounds = {}
-
-    class Looker:
-        def play(self, game, rng):
-            moves = game.moves(game.initial)
-            rounds.setdefault(id(game.history), (game.history, []))[1].append(set(map(str, moves)))
-
-    ComposeClassifier(agent=Looker(), effort=5).fit(X, y)
-    first, second = next(iter(rounds.values()))[1]
-    assert min(len(first), len(second)) > 10
-    assert not first & second
 
 
 @pytest.mark.parametrize("collecting", [True, False])

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from compose.envs.board import Board
-from compose.envs.pool import Pool
+from compose.envs.grammar import THRESHOLD_CHARGE, Grammar
 from compose.envs.problem import Problem
-from compose.envs.rules import THRESHOLD_CHARGE, Rules
-from compose.envs.scoring.finalists import Finalist, judge
 from compose.envs.scoring.finalists import core as core
-from compose.envs.scoring.objectives import LogLoss
+from compose.envs.scoring.finalists import judge
 from compose.fit.conditions import exact_conditions
+from compose.fit.explore import Findings
 from compose.fit.finish.resolution import PROBES, only_rounding, with_probes
 from compose.primitives.expression import Apply, Const, Expression, evaluate, evaluate_all, input_names, nodes
 from compose.primitives.kinds import Array
@@ -25,7 +24,6 @@ from compose.primitives.program import TERM_OVERHEAD
 
 _CHUNK_VALUES = 2**21
 _MOST_UNDEFINED = 0.25  # of the rows; past this a term is mostly its average
-_FOUND = 60  # composed terms taken from the pool; only the best few ever pay their charge
 _CONFIRMED = 12  # finalists that are tuned again on a large table
 
 
@@ -53,34 +51,37 @@ class Candidate(NamedTuple):
 
 
 def candidates(
-    pool: Pool, finalists: Sequence[Finalist], required: Sequence[Expression], rules: Rules, problem: Problem
+    found: Findings, required: Sequence[Expression], grammar: Grammar, problem: Problem
 ) -> list[Candidate]:
     """The required terms, then all that the search offers. `problem` has the rows that will choose."""
+    finalists, simple, boxes = found.ranked, dict.fromkeys(found.simple), set(found.boxes)
     if problem.rows > Board.ROWS:  # more rows than nominated the finalists
-        board = Board(problem, rules)
-        judged = (judge(board, item.term, cast(LogLoss, board.objective)) for item in finalists[:_CONFIRMED])
+        board = Board(problem, grammar)
+        judged = (judge(board, item.term, board.given()) for item in finalists[:_CONFIRMED])
         finalists = list(filter(None, judged))
     tuned = {}
     for finalist in finalists:
         tuned[finalist.rule] = (finalist.charge + THRESHOLD_CHARGE, finalist.rule_gain)
         tuned[finalist.term] = (finalist.charge, finalist.term_gain)
-    found = [entry for later in (False, True) for entry in pool.best(_FOUND, each=8, corrections=later)]
-    offered = dict.fromkeys([*pool.basics, *tuned, *(core(entry.expression) for entry in found)])
-    sources = _source_finder(rules)
+    offered = [*simple, *tuned, *found.deep]
+    sources = _source_finder(grammar)
 
     def described(item: Expression) -> Candidate:
-        charge, gain = tuned.get(item) or (rules.charge(item), -np.inf)
-        simple, box = item in pool.basics, item in pool.boxes
-        return Candidate(item, charge, sources(item), simple, box, rules.stated(item), gain)
+        charge, gain = tuned.get(item) or (grammar.charge(item), -np.inf)
+        return Candidate(
+            item, charge, sources(item), item in simple, item in boxes, grammar.stated(item), gain
+        )
 
-    conditions = [described(item)._replace(exact=True) for item in exact_conditions(problem)]
-    return [*map(described, [*required, *offered]), *conditions]
+    exact = dict.fromkeys(exact_conditions(problem))
+    return [
+        described(item)._replace(exact=item in exact) for item in dict.fromkeys([*required, *offered, *exact])
+    ]
 
 
-def _source_finder(rules: Rules) -> Callable[[Expression], tuple[Source, ...]]:
+def _source_finder(grammar: Grammar) -> Callable[[Expression], tuple[Source, ...]]:
     @cache
     def sources(node: Expression) -> tuple[Source, ...]:
-        stated = rules.stated(node)
+        stated = grammar.stated(node)
         if (
             isinstance(node, Apply)
             and not stated
@@ -88,7 +89,7 @@ def _source_finder(rules: Rules) -> Callable[[Expression], tuple[Source, ...]]:
         ):
             parts = [sources(argument) for argument in node.arguments if not isinstance(argument, Const)]
             return parts[0] if len(parts) == 1 else tuple(dict.fromkeys(sum(parts, ())))
-        return (Source(node, rules.charge(node), stated),)
+        return (Source(node, grammar.charge(node), stated),)
 
     return sources
 

@@ -1,0 +1,89 @@
+"""The prior: costs, forbidden nestings, and how finely parameters are tried."""
+
+from math import exp, inf, log
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks import pipelines, sensor
+from compose import ComposeClassifier, ComposeError, Library
+from compose.envs.tasks import table_game
+from compose.primitives.expression import Apply, nodes
+from compose.primitives.formula import parse
+
+X = pd.DataFrame(np.random.default_rng(0).uniform(0.2, 2, (300, 3)), columns=list("abc"))
+
+
+def grammar_of(**settings):
+    return table_game(X, X.a > 1, **settings).grammar
+
+
+def charge(grammar, text):
+    return grammar.charge(parse(text, Library("arithmetic").primitives, grammar.schema.shapes))
+
+
+def test_the_primitives_share_one_probability():
+    grammar = grammar_of(primitive_costs={"exp": 10, "min": 0.1})
+    assert 0.6 < sum(exp(-grammar.move_charge(primitive)) for primitive in grammar.primitives) <= 1
+
+
+def test_a_cost_divides_the_prior():
+    grammar = grammar_of(primitive_costs={"exp": 20})
+    assert charge(grammar, "exp(a)") - charge(grammar, "log(a)") == pytest.approx(log(20), abs=0.1)
+
+
+@pytest.mark.parametrize(("dear", "cheap"), [("abs", "square"), ("square", "abs")])
+def test_of_equal_rules_the_likelier_is_printed(dear, cheap):
+    clf = ComposeClassifier(primitive_costs={dear: 30}).fit(X, (X.a - X.b).abs() > 0.5)
+    assert cheap in str(clf.program_)
+    assert dear not in str(clf.program_)
+
+
+def test_a_forbidden_nesting_is_impossible_at_any_depth():
+    grammar = grammar_of(forbid=["exp(exp(x))"])
+    assert charge(grammar, "exp(exp(a))") == charge(grammar, "b*exp(c + exp(a))") == inf
+    assert charge(grammar, "exp(a)*exp(b)") < inf
+
+
+def test_no_term_holds_a_forbidden_nesting():
+    def nested(clf):
+        terms = [term for point in clf.frontier_ for term in point.program.expressions]
+        outer = [
+            node for node in nodes(*terms) if isinstance(node, Apply) and node.primitive.name == "square"
+        ]
+        return any(getattr(n, "primitive", None) and n.primitive.name == "min" for n in nodes(*outer))
+
+    y = (np.minimum(X.a, X.b) - X.c) ** 2 > 0.2
+    assert nested(ComposeClassifier(primitive_costs={"abs": 1000}, effort=0.1).fit(X, y))
+    assert not nested(
+        ComposeClassifier(primitive_costs={"abs": 1000}, forbid="square(min(a, b))", effort=0.1).fit(X, y)
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"primitive_costs": {"expp": 2}}, "Did you mean 'exp'"),
+        ({"primitive_costs": {"exp": 0}}, "positive number"),
+        ({"primitive_costs": ["exp"]}, "a mapping"),
+        ({"forbid": ["exp"]}, "one call inside another"),
+        ({"forbid": ["exp(sin(x))"]}, "no primitive 'sin'"),
+    ],
+)
+def test_a_mistaken_prior_gets_one_clear_error(settings, message):
+    with pytest.raises(ComposeError, match=message):
+        ComposeClassifier(**settings).fit(X, X.a > 1)
+
+
+def test_coarse_settings_leave_no_band_or_window_out():
+    table, labels, vectors, _ = pipelines.task("knocks", 0, 20, 0)
+    grammar = table_game(table, labels, [sensor], vectors).grammar
+    by_name = {primitive.name: primitive for primitive in grammar.primitives}
+    centres = np.array(grammar.coarse(by_name["bandpass"], 512)).ravel()
+    assert len(centres) <= 8
+    assert (
+        np.abs(np.linspace(0.05, 0.45, 100)[:, None] - centres).min(axis=1).max() <= 0.06
+    )  # about half a band
+    windows = grammar.coarse(by_name["peak"], 512)
+    assert sum(width == 0.03 for _, width in windows) > 25 > 6 > sum(width == 0.3 for _, width in windows)
