@@ -6,7 +6,7 @@ def test_the_demo_solves_all_its_problems_and_leaves_no_files(compose, tmp_path)
     assert status == 0
     shortest = set(re.findall(r"(\S+) +3 +100\.0%", out))
     listed = [float(share) for share in re.findall(r"x\)+ +\d +([\d.]+)%", out)]
-    assert len(listed) >= 3
+    assert len(listed) >= 2  # the tree keeps one of the chains that share an output on the way
     assert min(listed) > 97
     assert shortest
     assert shortest <= {"f16(f7(f1(x)))", "f16(f12(f7(x)))", "f12(f16(f7(x)))"}
