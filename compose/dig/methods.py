@@ -24,7 +24,7 @@ _SOFT_ROWS = 200  # soft labels in a lesson; at first each counts as one row
 _HALVED_AFTER = 100  # holes dug, by when the soft labels have lost half their weight
 # The blend's first weights for the OPINIONS, and its prior deviations: more trust in the grade, in the
 # program at the cost of the similar holes, and in both.
-_TRUST = np.array([0.0, 0.35, 0.65])
+_TRUST = np.array([0.0, 0.6, 0.4])
 _LEEWAY = np.array([[0.1, 0, 0], [0, 0.2, -0.2], [0, 0.04, 0.04]])
 _LEVEL_LEEWAY, _PIVOT = 0.25, -2.0  # a change of weights leaves log-odds near the pivot as they are
 
@@ -129,7 +129,7 @@ def default(state: State, measurements: Measurements, learners: Learners) -> Ran
         fresh = [term not in evidence.found_before for term in leads.terms]
         terms = np.hstack([terms, _standardised(leads.shares[:, fresh], len(state.ids))])
         evidence.found_before = list(dict.fromkeys(leads.terms + evidence.found_before))
-    similar = resemblance.log_odds(
+    similar, judgement = resemblance.log_odds(
         measurements,
         terms,
         evidence.grades,
@@ -144,7 +144,9 @@ def default(state: State, measurements: Measurements, learners: Learners) -> Ran
     soft = soft._replace(weight=soft.weight * total / max(soft.weight.sum(), 1e-9))
     lesson = joined(evidence.sample(dug, evidence.truth, _MOST_ROWS), soft)
     opinion = evidence.teach(learners.each_round, measurements, lesson)
-    learnt = np.nan_to_num(opinion.log_odds).clip(-7, 5)
+    # The program cannot see what the expert sees beyond the measurements, so that is added to its opinion.
+    # One that has found nothing has no vote, and is not blamed later for having none.
+    learnt = np.nan_to_num(opinion.log_odds).clip(-7, 5) + judgement if opinion.terms else similar
     opinions = np.column_stack([np.where(np.isnan(evidence.grade), similar, evidence.grade), learnt, similar])
     level, trust = _blend(state)
     ranking = _ranking(level + opinions @ trust, opinions, opinion)

@@ -14,7 +14,7 @@ _LANDMARKS = 160
 _CHUNK = 1024  # anomalies at a time, so that the kernel stays in the cache
 # Prior standard deviations, in log-odds: of the kernel's three parts, the level, trust in the grades,
 # and the weight of one standardised term.
-_NEAR, _NEAR_WHITENED, _LINEAR, _LEVEL, _GRADE_SLOPE, _TERM = 1.5, 1.3, 0.7, 0.8, 0.6, 0.3
+_NEAR, _NEAR_WHITENED, _LINEAR, _LEVEL, _GRADE_SLOPE, _TERM = 1.5, 1.3, 0.7, 0.8, 0.6, 0.2
 _OWN_JUDGEMENT = 0.7  # the trust, at first, in the part of a grade that the measurements do not explain
 _RIDGE = 30.0  # on the slope of the grades along each axis
 UNGRADED = -2.0  # the log-odds of an anomaly of which nothing is known
@@ -54,14 +54,17 @@ def log_odds(
     rows: Array,
     truth: Array,
     weight: Array,
-) -> Array:
-    """`grades` has each assessment's log-odds and `grade` their mean; `rows` are the holes dug."""
+) -> tuple[Array, Array]:
+    """The log-odds, and their part that comes from what the expert sees beyond the measurements.
+
+    `grades` has each assessment's log-odds and `grade` their mean; `rows` are the holes dug.
+    """
     axes = measurements.axes
     smooth = explained(np.hstack([axes, terms]), grade)
     own = np.nan_to_num(grade - smooth)
     prior = smooth + _OWN_JUDGEMENT * own
     if not len(rows):
-        return prior
+        return prior, _OWN_JUDGEMENT * own
     # Where there are several assessments, the digs also learn which to believe.
     slopes = np.column_stack([smooth - smooth.mean(), own, np.nan_to_num(grades - grade[:, None])])
     general = np.hstack([_GRADE_SLOPE * slopes, _TERM * terms])
@@ -82,4 +85,5 @@ def log_odds(
     level, local, linear = np.split(fitted, [1, 1 + rotation.shape[1]])
     pull = rotation @ local
     nearby = [kernel(slice(start, start + _CHUNK)) @ pull for start in range(0, len(axes), _CHUNK)]
-    return prior + level + general @ linear + np.concatenate(nearby)
+    judgement = (_OWN_JUDGEMENT + _GRADE_SLOPE * linear[1]) * own
+    return prior + level + general @ linear + np.concatenate(nearby), judgement
