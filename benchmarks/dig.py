@@ -238,9 +238,9 @@ def statement(options: argparse.Namespace) -> Part:
     """How often "95% are found" is false. The test holds for any learner, so a quick one is used."""
     runs = range(4 if options.quick else 200)
     suites = {
+        "sixty seeds": ((seed, *hard_sites.seeded(seed), 40) for seed in runs),
         "the ten sites": ((seed, frame, {}, 40) for _, seed, frame in ten_sites(options, seeds=20)),
         "disguised targets": ((seed, disguised(seed), {}, 200) for seed in runs),
-        "sixty seeds": ((seed, *hard_sites.seeded(seed), 40) for seed in runs),
     }
     figures, checks = {}, []
     for label, suite in suites.items():
@@ -255,8 +255,8 @@ def statement(options: argparse.Namespace) -> Part:
                 false.append(project.state.found < 0.95 * (sum(truth.values()) - len(project.seeds())))
                 dug.append(len(project.state.results) / len(frame))
         figures[label] = {"runs": len(false), "false": int(sum(false)), "share_dug": float(np.mean(dug))}
+        print(label, figures[label], flush=True)
         checks.append((f"false statements in {len(false)} runs, {label}", sum(false), "<=", 15))
-    print(figures)
     return figures, checks
 
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from compose.cli import options
-from compose.cli.options import note, pairs
+from compose.cli.options import note, option_group, pairs
 from compose.primitives.errors import ComposeError
 
 if TYPE_CHECKING:
@@ -75,31 +72,6 @@ Confidence = Annotated[
 Always = Annotated[Many, option("--always", "RULE", "Always dig where this holds: 'grade >= 0.5'.", _RULES)]
 Word = Annotated[Many, option("--word", "WORD=RESULT", "What a crew's word means, such as frag=empty.")]
 Learner = Annotated[str, option("--learner", "NAME", "compose, logistic or forest.", _SEARCH)]
-
-
-def option_group(
-    name: str, gather: Callable[..., Any]
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the parameters of `gather` as options. Its result arrives in the argument `name`."""
-    shared = inspect.signature(gather, eval_str=True).parameters
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        own = [
-            slot
-            for slot in inspect.signature(command, eval_str=True).parameters.values()
-            if slot.name != name
-        ]
-
-        @functools.wraps(command)
-        def run(**given: Any) -> None:
-            gathered = gather(**{name: given.pop(name) for name in shared})
-            command(**given, **{name: gathered})
-
-        run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-        run.__annotations__ = {slot.name: slot.annotation for slot in (*own, *shared.values())}
-        return run
-
-    return decorate
 
 
 def _typed(**given: Any) -> dict[str, Any]:

@@ -162,6 +162,8 @@ class Journal:
                 connection.execute("COMMIT")
         except sqlite3.DatabaseError as error:
             raise ComposeError(self._explain(error)) from error
+        except UnicodeDecodeError as error:  # SQLite quotes a damaged schema in its message
+            raise ComposeError(self._explain(Damage("its text is garbled"))) from error
 
     def _explain(self, error: sqlite3.DatabaseError) -> str:
         match getattr(error, "sqlite_errorname", "").split("_")[1:2]:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, fields, is_dataclass, replace
 from typing import Any
 
-from compose.dig.rules import Costs
 from compose.dig.state import State
 from compose.fit.settings import Settings
 from compose.primitives.columns import Column
@@ -27,9 +26,7 @@ def gathered(given: Mapping[str, Any], layout: Mapping[str, Any], known: Mapping
     """The keywords as changes to `Rules`, with the search's under "search". Facts add to those `known`."""
     rules = dict(given)
     search = dict(rules.pop("search", None) or {})
-    search |= {
-        name: rules.pop(name) for name in NAMES if name in rules and not isinstance(rules[name], Costs)
-    }
+    search |= {name: rules.pop(name) for name in NAMES if name in rules}
     if unknown := set(search) - set(NAMES):
         raise ComposeError(f"The search has no setting {min(unknown)!r}. It has {', '.join(NAMES)}.")
     if agent := search.get("agent"):

@@ -13,10 +13,13 @@ from compose.fit.settings import MAX_EFFORT, Settings
 from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.primitives.formula import to_text
+from compose.primitives.library import Library
 from compose.primitives.probe import quietly
 
 NAMES = ("compose", "logistic", "forest")
-_SCOUTING = 5  # times a round's effort, which by default makes it a plain fit's
+# On curves, effort is better spent now and then than evenly: a scout gets this many times the site's, which
+# by default is a plain fit's, and each round that many times less.
+_SCOUTING = 5
 _OUTLINE_COLUMNS, _OUTLINE_ROWS = 4, 5000  # as many as reasons have room for, and the rows that choose them
 
 
@@ -61,7 +64,7 @@ Learner = Callable[[pd.DataFrame, Lesson, int, Sequence[str]], Opinion]
 
 class Learners(NamedTuple):
     each_round: Learner
-    scout: Learner | None = None  # a deeper search, for the pipelines that curves need
+    scout: Learner | None = None  # a deeper search, where primitives can be chained on curves
 
 
 def resolve(choice: Any, settings: Callable[[], Settings]) -> Learners:
@@ -70,8 +73,11 @@ def resolve(choice: Any, settings: Callable[[], Settings]) -> Learners:
         if choice != "compose":
             return Learners(partial(_estimator, _named(choice), choice))
         told = settings()
-        scout = searching(told, min(_SCOUTING * told.effort, MAX_EFFORT)) if told.vectors else None
-        return Learners(searching(told, told.effort), scout)
+        if not told.vectors:
+            return Learners(searching(told, told.effort))
+        chains = any(spec.result.shape == "vector" for spec in Library(told.primitives).primitives.values())
+        scout = searching(told, min(_SCOUTING * told.effort, MAX_EFFORT)) if chains else None
+        return Learners(searching(told, told.effort / _SCOUTING), scout)
     if hasattr(choice, "fit_soft"):
         return Learners(partial(_soft_estimator, choice))
     if not hasattr(choice, "fit") or isinstance(choice, type):

@@ -10,7 +10,7 @@ from compose.dig import grades, resemblance, sheets, stopping, words
 from compose.dig.choosing import Pick
 from compose.dig.equations import Array, logit
 from compose.dig.order import in_order, ranks
-from compose.dig.ranking import LEARNER, NO_LEARNER
+from compose.dig.ranking import NO_LEARNER, padded
 from compose.dig.reasons import UNREADABLE, Reasons, notes
 from compose.dig.space import Measurements
 from compose.dig.state import BLOCKED, EMPTY, OPEN, OUTCOMES, RECHECK, TARGET, State
@@ -117,7 +117,7 @@ def as_read(state: State) -> list[tuple[str, str]]:
 def inconsistent(state: State, measurements: Measurements, most: int) -> pd.DataFrame:
     """Grades far from those that the expert gave to anomalies that measure, and so score, alike."""
     given = grades.combine(grades.log_odds(state))
-    score = state.ranking.opinion(LEARNER, len(given))
+    score = padded(state.ranking.shares.sum(axis=1, dtype=float), len(given), np.nan)
     rows = np.flatnonzero(np.isfinite(given + score) & ~state.flags["unreadable"])
     found = []
     if len(rows) >= 10 and state.ranking.about["learner"] != NO_LEARNER:

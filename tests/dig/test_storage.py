@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from compose import ComposeError
@@ -96,6 +96,7 @@ def test_a_truncated_file_is_refused(path, kept):
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
+@example(3932, 128)
 @given(st.integers(0, EXAMPLE.stat().st_size - 1), st.integers(1, 255))
 def test_a_changed_byte_is_harmless_or_refused(tmp_path, place, flip):
     data = bytearray(EXAMPLE.read_bytes())
