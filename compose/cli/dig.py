@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from compose.cli import dig_options as dig
-from compose.cli import dig_start, options
+from compose.cli import dig_start, options, serve
 from compose.cli.options import pairs, say, say_json, say_table
 from compose.dig.wording import count
 from compose.primitives.errors import ComposeError
@@ -329,3 +329,4 @@ def close(site: dig.Site, who: dig.Who = None, note: dig.Note = None, as_json: o
 
 
 app.command()(dig_start.simulate)
+app.command()(serve.serve)
