@@ -20,7 +20,7 @@ soak: .venv/.dev
 
 bench: .venv/.core
 	$(INSTALL) -e ".[bench]"
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(if $(FEYNMAN),--feynman $(FEYNMAN))
 
 bench-all: bench .venv/.dev
 	$(BIN)/python -m benchmarks.dig

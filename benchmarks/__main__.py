@@ -14,7 +14,19 @@ from typing import Any
 from benchmarks.environments import ROOT, one_thread
 from benchmarks.learners import LINE_UPS
 
-PARTS = ("tables", "rules", "fresh", "checks", "timing", "commands", "report")
+PARTS = (
+    "pipelines",
+    "fresh-pipelines",
+    "laws",
+    "fresh-laws",
+    "tables",
+    "rules",
+    "fresh",
+    "checks",
+    "timing",
+    "commands",
+    "report",
+)
 PAGE = ROOT / "docs" / "benchmarks.md"
 
 Job = tuple[str, str, Callable[[], list[dict[str, Any]]]]  # part, name, measurement
@@ -43,6 +55,9 @@ def main() -> None:
         "--only", default="*", help="learners, checks or shapes: compose,'operon*',cores,200x10"
     )
     parser.add_argument("--quick", action="store_true", help="a few cases, kept apart from the real results")
+    parser.add_argument(
+        "--feynman", metavar="CSV", help="the Feynman equations (name, formula, ranges), for `laws`"
+    )
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part is called {min(unknown)!r}; choose from {', '.join(PARTS)}")
@@ -51,7 +66,11 @@ def main() -> None:
     from benchmarks.report import rebuild
     from benchmarks.store import RESULTS, Store
 
-    offered, only = list(jobs(options.parts or list(PARTS), options.quick)), options.only.split(",")
+    parts = options.parts or [part for part in PARTS if part != "laws" or options.feynman]
+    if "laws" in parts and not options.feynman:
+        parser.error("the part `laws` needs --feynman")
+    os.environ["COMPOSE_FEYNMAN"] = options.feynman or ""
+    offered, only = list(jobs(parts, options.quick)), options.only.split(",")
     names = list(dict.fromkeys(name for _, name, _ in offered))
     for pattern in only:
         if pattern != "*" and not any(fnmatchcase(name, pattern) for name in names):

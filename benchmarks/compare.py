@@ -7,8 +7,9 @@ import pickle
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,12 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss, roc_auc_score
 
-from benchmarks import tasks
+from benchmarks import laws, pipelines, sensor, tasks
 from benchmarks.environments import ROOT, interpreter, one_thread
 from benchmarks.fresh_rules import FRESH, fresh
 from benchmarks.learners import LEARNERS, Learner
 from benchmarks.rivals import Floats, Labels
+from compose import Library
 
 TRAINING_ROWS = 200
 TEST_ROWS = 5000
@@ -37,6 +39,7 @@ class Case:
     y: Labels
     X_test: Floats
     y_test: Labels
+    goal: float | None = None  # the test AUC that solves a pipeline
 
 
 def _case(
@@ -67,6 +70,23 @@ def rule_cases(
     ]
 
 
+def pipeline_cases(families: dict[str, Any], instances: int) -> list[Case]:
+    """A task is solved within 0.03 of the test AUC of the engineer's own formula."""
+    cases = []
+    for family, instance in product(families, range(instances)):
+        X, y, vectors, formula = pipelines.task(family, instance, 100, 0, families)
+        X_test, y_test, _, _ = pipelines.task(family, instance, 600, 99, families)
+        channels = {name: X_test.filter(regex=f"^{name}_").to_numpy() for name in vectors}
+        own = roc_auc_score(y_test, eval(formula, dict(Library(sensor)), channels))
+        case = _case(f"{family} {instance}", 0, 0.0, X, y, X_test, y_test)
+        cases.append(replace(case, goal=max(own, 1 - own) - 0.03))
+    return cases
+
+
+def law_cases(names: Iterable[str], draw: Callable[..., tuple[pd.DataFrame, Labels]]) -> list[Case]:
+    return [_case(name, 0, 0.0, *draw(name, 500, 0), *draw(name, 10_000, 99)) for name in names]
+
+
 def score(case: Case, probability: Floats) -> dict[str, float]:
     """Score test probabilities. Where a formula is undefined, it is given the training share of ones."""
     probability = np.where(np.isfinite(probability), probability, case.y.mean())
@@ -90,6 +110,7 @@ def measure(learner: Learner, cases: list[Case]) -> list[dict[str, Any]]:
             "task": case.task,
             "seed": case.seed,
             "noise": case.noise,
+            "goal": case.goal,
             **score(case, np.array(fit.pop("probability"))),
             "size": tasks.formula_size(fit["formula"]) if fit["formula"] else None,
             **fit,
@@ -98,10 +119,25 @@ def measure(learner: Learner, cases: list[Case]) -> list[dict[str, Any]]:
     ]
 
 
+def _fresh_pipelines() -> list[Case]:
+    from benchmarks import fresh_pipelines
+
+    return pipeline_cases(fresh_pipelines.FAMILIES, 1)
+
+
 @cache
 def cases_of(part: str, quick: bool) -> list[Case]:
     if part == "tables":
         return table_cases(quick)
+    if part.endswith("pipelines"):
+        own = pipeline_cases(pipelines.FAMILIES, 5) if part == "pipelines" else _fresh_pipelines()
+        return own[:: 20 if quick else 1]
+    if part == "laws":
+        return law_cases(laws.equations().index[:: 25 if quick else 1], laws.task)
+    if part == "fresh-laws":
+        from benchmarks import fresh_laws
+
+        return law_cases(list(fresh_laws.LAWS)[:: 10 if quick else 1], fresh_laws.task)
     return (
         rule_cases(FRESH, fresh, quick)
         if part == "fresh"
@@ -112,6 +148,4 @@ def cases_of(part: str, quick: bool) -> list[Case]:
 def run(part: str, name: str, quick: bool) -> list[dict[str, Any]]:
     """Measure one learner on one part. A quick run gives budgeted learners a twentieth of their budget."""
     learner, cases = LEARNERS[name], cases_of(part, quick)
-    if part == "tables" and name.endswith("-10s"):
-        cases = [case for case in cases if case.seed == 0]
     return measure(learner.scaled(0.05) if quick else learner, cases)

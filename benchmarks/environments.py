@@ -18,6 +18,7 @@ REQUIREMENTS = {
         "pyoperon==0.6.2",
         "six",  # imodels imports it without declaring it
     ),
+    "aeon": ("aeon==1.6.0",),
     "hroch": ("HROCH==1.4.12", "scikit-learn==1.5.2", "numpy>=2"),
 }
 

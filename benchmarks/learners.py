@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 RIVAL_SECONDS = (0.1, 0.5, 2, 10)
-EFFORTS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10)
+EFFORTS = (0.01, 0.1, 1, 10)
+YARDSTICKS = ("greedy", "random", "first plies")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ def _compose(name: str, family: str = "Compose", budget: str = "", **settings: A
     return Learner(name, family, "ours:compose", settings, budget=budget)
 
 
+def _key(agent: str) -> str:
+    return agent.replace(" ", "-")
+
+
 def _ladder(name: str, family: str, fit: str, environment: str, **settings: Any) -> list[Learner]:
     return [
         Learner(f"{name}-{s}s", family, fit, {"seconds": s, **settings}, environment, f"{s} s budget")
@@ -51,8 +56,7 @@ LEARNERS: dict[str, Learner] = {
         _compose("compose-25", "Compose, 25 nodes", max_nodes=25),
         _compose("compose-unlimited", "Compose, no size limit", max_nodes=None),
         *(_compose(f"compose-effort-{e}", budget=f"effort {e}", effort=e) for e in EFFORTS if e != 1),
-        _compose("compose-random", "Compose, random agent", agent="random"),
-        _compose("compose-greedy", "Compose, greedy agent", agent="greedy"),
+        *(_compose(f"compose-{_key(a)}", f"Compose, {a}", agent=a) for a in YARDSTICKS),
         Learner("logistic", "Logistic regression", "rivals:logistic"),
         Learner("forest", "Random forest", "rivals:forest"),
         Learner("ebm", "EBM", "rivals:ebm", environment="rivals"),
@@ -69,23 +73,58 @@ LEARNERS: dict[str, Learner] = {
             {"seconds": 1.6, "instructions": 32},
             "hroch",
         ),
+        Learner("pipelines-compose", "Compose", "ours:on_recordings"),
+        Learner("pipelines-1s", "Compose", "ours:on_recordings", {"time_limit": 1}, budget="`time_limit=1`"),
+        Learner(
+            "pipelines-first-plies", "Compose, first plies", "ours:on_recordings", {"agent": "first plies"}
+        ),
+        *(
+            Learner(
+                f"pipelines-deap-{s}s", "DEAP's typed GP", "typed_gp:typed_gp", {"seconds": s}, None, f"{s} s"
+            )
+            for s in (2, 20)
+        ),
+        Learner("pipelines-minirocket", "MiniRocket", "rivals:minirocket", {"length": 512}, "aeon"),
+        Learner("pipelines-forest", "Random forest", "rivals:forest"),
+        Learner("laws-compose", "Compose", "ours:on_laws"),
+        Learner("laws-effort-10", "Compose", "ours:on_laws", {"effort": 10}, budget="effort 10"),
+        *(Learner(f"laws-{_key(a)}", f"Compose, {a}", "ours:on_laws", {"agent": a}) for a in YARDSTICKS),
+        Learner("laws-hroch", "HROCH", "rivals:hroch", {"seconds": 1.4, "instructions": 12}, "hroch"),
+        Learner(
+            "laws-operon",
+            "Operon",
+            "rivals:operon",
+            {"seconds": 0.8, "all_functions": True, "more": ",sin,cos"},
+            "rivals",
+        ),
     ]
 }
 
 
 def _all_but(*patterns: str) -> list[str]:
-    return [name for name in LEARNERS if not any(fnmatchcase(name, pattern) for pattern in patterns)]
+    return [
+        name
+        for name in LEARNERS
+        if not any(fnmatchcase(name, p) for p in (*patterns, "laws-*", "pipelines-*"))
+    ]
+
+
+def _named(prefix: str) -> list[str]:
+    return [name for name in LEARNERS if name.startswith(prefix)]
 
 
 # Who runs in each part. A symbolic rival climbs its ladder of budgets only where it is a contender, and
 # runs for 2 seconds elsewhere. EBM without interactions cannot express a planted rule.
 LINE_UPS = {
+    "pipelines": _named("pipelines-"),
+    "fresh-pipelines": _named("pipelines-"),
+    "laws": _named("laws-"),
+    "fresh-laws": _named("laws-"),
     "tables": [*_all_but("hroch-*s", "operon-wide-*"), "operon-wide-2s"],
     "rules": [*_all_but("compose-25", "compose-unlimited", "ebm", "operon-[0-9]*"), "operon-2s"],
     "fresh": [
         "compose",
-        "compose-random",
-        "compose-greedy",
+        *(f"compose-{_key(agent)}" for agent in YARDSTICKS),
         "logistic",
         "forest",
         "operon-wide-2s",

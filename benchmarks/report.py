@@ -10,15 +10,20 @@ from typing import Any
 import pandas as pd
 
 from benchmarks import plots, tasks
-from benchmarks.analysis import RECOVERED, complete, differences, interval, ladders, matches
+from benchmarks.analysis import LAW_RECOVERED, RECOVERED, complete, differences, interval
 from benchmarks.learners import LEARNERS
 from benchmarks.store import Store
 
 Row = dict[str, Any]
 
 LONG_RULES = [name for name, rule in tasks.PLANTED.items() if tasks.formula_size(rule.formula) >= 7]
-AGENTS = {"compose": "mcts", "compose-greedy": "greedy", "compose-random": "random"}
-YARDSTICKS = ("compose-greedy", "compose-random")
+AGENTS = {
+    "compose": "mcts",
+    "compose-greedy": "greedy",
+    "compose-random": "random",
+    "compose-first-plies": "first plies",
+}
+YARDSTICKS = list(AGENTS)[1:]
 PER_TABLE = ("compose", "logistic", "forest", "ebm", "lightgbm", "operon-2s")
 
 
@@ -35,6 +40,24 @@ def replace_block(page: str, name: str, text: str) -> str:
     if count != 1:
         raise SystemExit(f"The page needs exactly one pair of <!-- {name} --> and <!-- /{name} --> lines.")
     return page
+
+
+def _earlier(page: str, name: str, rows: list[Row]) -> list[Row]:
+    """The page's rows for learners that were not measured again, less their comparisons with Compose."""
+    block = re.search(f"<!-- {name} -->(.*?)<!-- /{name} -->", page, re.DOTALL)
+    lines = (
+        [[cell.strip() for cell in line.split("|")[1:-1]] for line in block[1].split("\n") if line]
+        if block
+        else []
+    )
+    old = [dict(zip(lines[0], line, strict=True)) for line in lines[2:]]
+    labels = {learner.label for learner in LEARNERS.values() if not learner.family.startswith("Compose")}
+    waiting = labels - {row.get("Learner") for row in rows}
+    return [
+        {key: "" if key.startswith("Compose's") else row.get(key, "") for key in rows[0]}
+        for row in old
+        if row.get("Learner") in waiting
+    ]
 
 
 def _show(value: float, style: str) -> str:
@@ -142,23 +165,20 @@ def ablation(planted: pd.DataFrame, real: pd.DataFrame, fresh: pd.DataFrame) -> 
     return rows
 
 
-def time_to_match(planted: pd.DataFrame, real: pd.DataFrame) -> list[Row]:
-    goals = [("AUC on the tables", real, "auc", ".3f")] if len(real) else []
-    goals += [
-        (f"Recovery, {_noise_label(n)}", own, "recovered", ".0%") for n, own in planted.groupby("noise")
-    ]
+def depth(fits: pd.DataFrame) -> list[Row]:
+    """Pipelines or laws."""
+    laws = fits.goal.isna().all()
+    solved = fits.accuracy >= LAW_RECOVERED if laws else fits.auc >= fits.goal
     return [
         {
-            "Measure": goal,
-            "Best rival": f"{match.rival}, {match.level}",
-            "Score": format(match.score, style),
-            "Rival's CPU s": _figures(match.rival_seconds),
-            "Compose's CPU s": _figures(match.compose_seconds) or "not reached",
-            "Times sooner": _figures(match.rival_seconds / match.compose_seconds),
+            "Learner": LEARNERS[name].label,
+            "Recovered" if laws else "Solved": f"{solved[own.index].sum()} of {len(own)}",
+            "Accuracy" if laws else "AUC": f"{(own.accuracy if laws else own.auc).mean():.3f}",
+            "Million candidates": _figures(own.candidates.mean() / 1e6),
+            "Slowest, s": _figures(own.seconds.max()),
+            **_cost(own),
         }
-        for goal, fits, measure, style in goals
-        if "compose" in set(fits.name)
-        for match in matches(ladders(fits, measure))
+        for name, own in _learners(fits)
     ]
 
 
@@ -216,13 +236,15 @@ def rebuild(store: Store, page: str, images: Path) -> str:
         plots.auc_against_size(real, images / "auc-against-size.png")
     if len(planted):
         blocks |= {"rules": rules(planted), "ablation": ablation(planted, real, fresh)}
-        blocks |= {"match": time_to_match(planted, real)}
         plots.recovery_against_time(planted, images / "recovery-against-time.png")
     if len(fresh):
         blocks["fresh"] = rules(fresh)
+    for part in ("pipelines", "fresh-pipelines", "laws", "fresh-laws"):
+        if len(fits := _fits(store, part)):
+            blocks[part] = depth(fits)
     for part, tabulate in [("checks", checks), ("timing", grid), ("commands", commands)]:
         if len(results := store.load(part)):
             blocks[part] = tabulate(results)
     for name, rows in blocks.items():
-        page = replace_block(page, name, markdown(rows)) if rows else page
+        page = replace_block(page, name, markdown([*rows, *_earlier(page, name, rows)])) if rows else page
     return page

@@ -95,14 +95,22 @@ def gplearn(X: Floats, y: Labels, seed: int) -> Fitted:
     return Fitted(lambda rows: model.predict_proba(scaler.transform(rows))[:, 1], str(model))
 
 
-def operon(X: Floats, y: Labels, seed: int, seconds: float, all_functions: bool = False) -> Fitted:
-    """Four operators with tuned constants, or all of Compose's functions with constants left to evolve."""
+def operon(
+    X: Floats, y: Labels, seed: int, seconds: float, all_functions: bool = False, more: str = ""
+) -> Fitted:
+    """Four operators with tuned constants, or all of Compose's functions with constants left to evolve.
+
+    `more` adds symbols, and room for the longer formulas that need them.
+    """
     from pyoperon.sklearn import SymbolicRegressor
     from sklearn.linear_model import LogisticRegression
 
     symbols = "add,sub,mul,div,constant,variable"
     if all_functions:
-        search = {"allowed_symbols": f"{symbols},fmin,fmax,abs,exp,log,sqrt,square", "population_size": 1000}
+        search = {
+            "allowed_symbols": f"{symbols},fmin,fmax,abs,exp,log,sqrt,square{more}",
+            "population_size": 1000,
+        }
         rate = OPERON_EVALUATIONS_A_SECOND
     else:
         search = {"allowed_symbols": symbols, "population_size": 500, "optimizer_iterations": 5}
@@ -111,7 +119,7 @@ def operon(X: Floats, y: Labels, seed: int, seconds: float, all_functions: bool 
         **search,
         objectives=["r2", "length"],
         model_selection_criterion="bayesian_information_criterion",
-        max_length=20,
+        max_length=30 if more else 20,
         max_evaluations=round(seconds * rate),
         generations=1_000_000,
         uncertainty=[1.0],
@@ -139,3 +147,16 @@ def hroch(X: Floats, y: Labels, seed: int, seconds: float, instructions: int = 8
         random_state=seed + 1,  # it reads 0 as "use the clock"
     ).fit(X, y)
     return Fitted(_positive(model), model.equation)
+
+
+def minirocket(X: Floats, y: Labels, seed: int, length: int) -> Fitted:
+    from aeon.classification.convolution_based import MiniRocketClassifier
+    from scipy.special import expit
+
+    model = MiniRocketClassifier(random_state=seed).fit(X.reshape(len(X), -1, length), y)
+
+    def probability(rows: Floats) -> Floats:
+        # Its own probabilities are 0 or 1, which would cost it AUC, so the ridge model's margin is used.
+        return expit(model.pipeline_.decision_function(rows.reshape(len(rows), -1, length)))
+
+    return Fitted(probability)

@@ -21,7 +21,7 @@ def main(job: Path, answer: Path) -> None:
 
     # One untimed fit first, so that no learner is charged for imports or compilation.
     X, y, _, seed = cases[0]
-    fit(X, y, seed, **learner.settings)
+    fit(X, y, seed, **learner.scaled(0.05).settings)
 
     fits = []
     for X, y, X_test, seed in cases:

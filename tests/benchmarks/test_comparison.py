@@ -25,13 +25,6 @@ def fits_of(**aucs):
     )
 
 
-def ladder(rungs):
-    return pd.DataFrame(
-        {"name": name, "task": "t", "seed": 0, "noise": 0.0, "auc": auc, "seconds": seconds}
-        for name, (auc, seconds) in rungs.items()
-    )
-
-
 @given(st.integers(0, 2**32), st.integers(2, 30))
 def test_the_interval_is_a_paired_t_test_over_tables(seed, tables):
     first, second = np.random.default_rng(seed).random((2, tables, 3))
@@ -44,29 +37,7 @@ def test_the_interval_is_a_paired_t_test_over_tables(seed, tables):
 def test_learners_are_compared_only_on_cases_that_both_ran():
     fits = fits_of(**{"compose": [[0.7, 1.0]], "operon-10s": [[0.6]]}).assign(seconds=1.0)
     assert analysis.differences(fits, "compose", "operon-10s", "auc").item() == pytest.approx(0.1)
-    assert analysis.ladders(fits, "auc").score.to_dict() == {"compose": 0.7, "operon-10s": 0.6}
     assert set(analysis.complete(fits).name) == {"compose"}
-
-
-def test_a_rival_is_credited_with_its_quickest_way_to_its_best_score():
-    rungs = {
-        "hroch-10s": (0.6, 9.0),
-        "operon-0.5s": (0.8, 0.5),
-        "operon-2s": (0.8, 2.0),
-        "operon-10s": (0.7, 10.0),
-        "compose-effort-0.1": (0.7, 0.02),
-        "compose": (0.9, 0.2),
-        "compose-unlimited": (0.9, 0.01),
-        "forest": (0.95, 0.2),
-    }
-    ten_seconds, best = analysis.matches(analysis.ladders(ladder(rungs), "auc"))
-    assert (ten_seconds.rival, ten_seconds.rival_seconds, ten_seconds.compose_seconds) == ("Operon", 10, 0.02)
-    assert (best.score, best.rival_seconds, best.compose_seconds) == (0.8, 0.5, 0.2)
-
-
-def test_a_score_that_compose_never_reaches_has_no_time():
-    rungs = analysis.ladders(ladder({"operon-10s": (0.9, 10.0), "compose": (0.89, 0.2)}), "auc")
-    assert [np.isnan(match.compose_seconds) for match in analysis.matches(rungs)] == [True, True]
 
 
 def test_a_learner_in_its_own_process_scores_as_it_does_here():

@@ -49,7 +49,7 @@ def test_the_page_is_rebuilt_from_every_stored_learner(page, tmp_path):
     assert re.search(r"\| Compose \| 0.8000 .*\| -0.050 \w+ \| 4 \| 20 \| 0.25 \|", block(rebuilt, "tables"))
     assert "| Logistic regression | 0.8500 | -0.050 (-0.050, -0.050) |" in block(rebuilt, "tables")
     assert "| `greedy` | 33% | 33% | 4 of 6 | 2 of 4 |" in block(rebuilt, "ablation")
-    assert "| Operon, 10 s budget | 0.750 | 10 | 0.25 | 40 |" in block(rebuilt, "match")
+    assert re.search(r"\| EBM \| 0\.8\d+ \|  \|", block(rebuilt, "tables"))  # as last measured, with no lead
     assert block(rebuilt, "timing") == block(page, "timing")
     drawn = {f"images/{path.name}" for path in (tmp_path / "images").iterdir()}
     assert drawn == set(re.findall(r"images/[\w-]+\.png", page))
