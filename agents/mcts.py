@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     import networkx as nx
 
 _MOVES = 20  # kept of each family
-_LEAST_BATCH = 4000  # work; steps on vectors are cheaper several at a time
+_LEAST_BATCH = 12_000  # work; steps on vectors are cheaper several at a time
+_BLIND_TURNS = 4  # for the first weight, where there are vectors: their steps seldom earn partial credit
 _BATCH_SHARE = 0.02  # of the work so far: what workers can share, and how late a find is followed up
 
 
@@ -103,7 +104,7 @@ class MCTS:
 
     def _select(self, game: Game, root: _Fork, turns: Array) -> list[Path]:
         """A batch of untried families. Each leaves the frontier at once, so that none is taken twice."""
-        paths, room = [], max(_LEAST_BATCH, _BATCH_SHARE * game.work)
+        paths, room = [], max(min(_LEAST_BATCH, 1 + game.work / 8), _BATCH_SHARE * game.work)
         while room > 0 and root.priorities.max(initial=-inf) > -inf:
             turn = int(turns.argmin())
             path = self._descend(game, root, turn)
@@ -111,7 +112,8 @@ class MCTS:
             # No move can beat a perfect gain less the charges already run up.
             if game.full_score - game.charged(fork.state) > root.node.best + 1e-6:
                 paths.append(path)
-                turns[turn] += (work := fork.options[option].work)
+                work = fork.options[option].work
+                turns[turn] += work / (_BLIND_TURNS if game.stock.vectors and not turn else 1)
                 room -= work
             fork.priorities[:, option] = -inf
             _back_up(path)

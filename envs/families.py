@@ -19,7 +19,15 @@ class Family(NamedTuple):
     """Moves from one state that would be scored together."""
 
     sort: Literal[
-        "starts", "edits", "regroupings", "wide edits", "insertions", "step", "repeats", "reductions"
+        "starts",
+        "tuning",
+        "edits",
+        "regroupings",
+        "wide edits",
+        "insertions",
+        "step",
+        "repeats",
+        "reductions",
     ]
     charge: float  # minus the log of their prior, given the state
     work: float  # an estimate, for filling a batch
@@ -34,11 +42,13 @@ _STARTS = Family("starts", 0.0, 3000)
 _EDITS = Family("edits", USUAL_CHARGE, 5000)
 _REGROUPINGS = Family("regroupings", USUAL_CHARGE, 5000, likely=False)
 _WIDE_EDITS = Family("wide edits", USUAL_CHARGE + 3, 15_000, likely=False)
-_INSERTIONS = Family("insertions", USUAL_CHARGE + 3, 20_000, likely=False)
+_INSERTIONS = Family("insertions", USUAL_CHARGE + 2, 20_000, likely=False)
 _REDUCTIONS = Family("reductions", USUAL_CHARGE + 2, 5000)
-_REPEATS = Family("repeats", USUAL_CHARGE + 1.5, 2000)
+_REPEATS = Family("repeats", USUAL_CHARGE + 0.5, 2000)
+_TUNING = Family("tuning", USUAL_CHARGE, 6000)
+_ARITHMETIC_LATE = 4.0  # nats: what a pipeline lacks is more often a step than a sum
 _STEP_WORK = 700
-_FINER = 2.0  # nats: a setting between two coarse ones waits until a gain shows, or the coarse ones run out
+_FINER = 3.0  # nats: a setting between two coarse ones waits until a gain shows, or the coarse ones run out
 _ECHO = 4.0  # nats: the moves from a vector that shows nothing new have mostly been tried from its twin
 _LEADERS = 8  # of the best terms so far, whose parts a wide edit may bring in
 _STARTS_KEPT = 48  # at least, of the inputs and of the rest
@@ -56,13 +66,11 @@ class Families:
         steps = self._steps_from(current)
         if not self.grammar.kind(current).width:
             vectors = [node for node in nodes(current) if self.grammar.kind(node).width]
-            return [
-                _EDITS,
-                _REGROUPINGS,
-                _WIDE_EDITS,
-                *(_INSERTIONS._replace(detail=v) for v in vectors),
-                *steps,
-            ]
+            edits = [_EDITS, _REGROUPINGS, _WIDE_EDITS]
+            if not vectors:
+                return [*edits, *steps]
+            late = [family._replace(charge=family.charge + _ARITHMETIC_LATE) for family in edits]
+            return [_TUNING, *(_INSERTIONS._replace(detail=vector) for vector in vectors), *late, *steps]
         families = [*steps, _REDUCTIONS, _REPEATS]
         if self.archive.echoes(current):
             return [family._replace(charge=family.charge + _ECHO) for family in families]
@@ -74,6 +82,8 @@ class Families:
         match family.sort:
             case "starts":
                 return Task("starts", (kept, max(limit, _STARTS_KEPT)))
+            case "tuning":
+                return Task("tuning", (kept, current))
             case "edits" | "regroupings":
                 return Task("edits", (kept, current, limit, family.sort, ()))
             case "wide edits":

@@ -31,7 +31,7 @@ from compose.primitives.program import Program, Term
 Request = tuple[State, Family]
 ShareOut = Callable[[Scorer, list[Task], float], Iterable[tuple[object, float, int]]]
 
-_BATCH = 8  # vectors that share their calls
+_BATCH = 18  # vectors that share their calls
 _SAMPLE_WORK, _TUNING_WORK = 60, 1500
 _SAMPLE_ROWS = 3  # on which vectors are compared
 _TUNING_GAIN = 3.0  # nats; a term that is further than this from paying is not worth tuning

@@ -13,9 +13,9 @@ from compose.primitives.spec import Primitive
 
 Settings = tuple[Setting, ...]
 
-# Outputs that correlate this well stand in for each other until a gain shows. Windows then overlap by half,
-# and so do pass bands.
-_ALIKE = 0.5
+# Outputs that correlate this well stand in for each other until a gain shows. For reductions it lets windows
+# overlap by half. A step on a vector must be nearer, since a filter's edge lets in what is loud beside it.
+_ALIKE = {"scalar": 0.5, "flag": 0.5, "vector": 0.72}
 _VALUES = 96  # of each output, from each sort of noise: correlations are then good to about 0.1
 
 
@@ -46,9 +46,10 @@ def _measured(
             chosen = np.array([parameter.domain.values.index(settings[index]) for settings in usable])
             alike *= chosen[:, None] == chosen
     order: list[int] = []
+    least = _ALIKE[primitive.result.shape]
     nearest = np.zeros(len(usable))
-    covers = (alike >= _ALIKE) | np.eye(len(usable), dtype=bool)
-    while (bare := nearest < _ALIKE).any():  # the greedy cover
+    covers = (alike >= least) | np.eye(len(usable), dtype=bool)
+    while (bare := nearest < least).any():  # the greedy cover
         order.append(int(((covers & bare) * (1 + alike)).sum(axis=1).argmax()))
         nearest = np.maximum(nearest, alike[order[-1]])
         nearest[order[-1]] = np.inf

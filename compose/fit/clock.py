@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import inf
@@ -66,24 +66,27 @@ class Clock:
     def _call(
         self, primitive: Primitive, function: Callable[..., Array], arguments: tuple[Any, ...]
     ) -> Array:
+        if self.deadline == inf:
+            return self._halting(function, arguments)
         rows = max(len(argument) if isinstance(argument, np.ndarray) else 1 for argument in arguments)
         parts, done = [], 0
         while done < rows:
-            if self() and time.time() > self._watched_since + _GRACE:
-                raise Halted
             pace = self._row_seconds.get(primitive)
-            step = rows if self.deadline == inf else _FIRST_ROWS if pace is None else int(_SLICE / pace) + 1
-            part = [
-                a[done : done + step] if isinstance(a, np.ndarray) and step < rows else a for a in arguments
-            ]
-            began, self._in_a_call = time.time(), True
-            try:
-                parts.append(function(*part))
-            finally:
-                self._in_a_call = False
+            step, began = _FIRST_ROWS if pace is None else int(_SLICE / pace) + 1, time.time()
+            part = [a[done : done + step] if isinstance(a, np.ndarray) else a for a in arguments]
+            parts.append(self._halting(function, part))
             self._row_seconds[primitive] = (time.time() - began + 1e-6) / min(step, rows - done)
             done += step
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _halting(self, function: Callable[..., Array], arguments: Sequence[Any]) -> Array:
+        if self() and time.time() > self._watched_since + _GRACE:
+            raise Halted
+        self._in_a_call = True
+        try:
+            return function(*arguments)
+        finally:
+            self._in_a_call = False
 
     def affordable(self, terms: Iterable[Expression], rows: int, seconds: float) -> list[Expression]:
         """The first terms whose calls fit into the time, and all those that make no slow call."""

@@ -182,7 +182,8 @@ def _stepwise(
     """
     board, labels, models = circuit.board, circuit.tangent.labels, []
     form, own = bank.forms[way], OPERATOR_CHARGE + SCALING_CHARGE * (way == Way.SUM) / 2
-    eligible = eligible & [item not in lines for item in bank.expressions]
+    eligible = eligible.copy()
+    eligible[[bank.places[item] for item in lines if item in bank.places]] = False
     rough, start = direction.astype(np.float32), None
     for _ in range(3 * _STEPS):
         features = np.array([*given, *lines.values()])

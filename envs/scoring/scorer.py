@@ -26,7 +26,7 @@ from compose.primitives.probe import quietly
 Kept = tuple[Expression, ...]
 
 _PARTNERS = 16  # of each sort, tried exactly with every primitive
-_PROMOTION = 3.0  # nats beyond its own charge that a reduction must gain on the preview to go on
+_PROMOTION = 4.0  # nats beyond its own charge that a reduction must gain on the preview to go on
 _PROMOTED = 4  # of the candidates tried on a part of the rows, the most that go on to all of them
 
 
@@ -85,6 +85,14 @@ class Scorer:
             blocks = chain(edited, self._editor.regrouped(circuit, self._far, repeat=False))
         found = shortlist(board, blocks, objective, limit, 4 * limit, slopes, new_order=True)
         return Result(shortlist(board, board.blocks([circuit.term]), objective, 1), found)
+
+    def tuning(self, kept: Kept, term: Expression) -> Result:
+        """The term with its parameters refined, as a move of its own."""
+        objective = self.board.given(kept)
+        refined = tuned(self.board, term, objective).term
+        return Result(
+            NOTHING, shortlist(self.board, self.board.blocks([refined], Group.CONSTANT), objective, 1)
+        )
 
     def _own(self, term: Expression, leaders: Kept) -> Operands:
         """The values built so far, here or in the leading terms, and the short ones again on other inputs."""

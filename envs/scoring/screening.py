@@ -56,6 +56,10 @@ class Operands:
         self.forms = [form / scale for form, scale in zip(forms, self.scales, strict=True)]
 
     @cached_property
+    def places(self) -> dict[Expression, int]:
+        return {expression: place for place, expression in enumerate(self.expressions)}
+
+    @cached_property
     def squares(self) -> list[Array]:
         return [form * form for form in self.forms]
 

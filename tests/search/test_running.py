@@ -135,7 +135,7 @@ def own_file(tmp_path):
 @pytest.fixture(autouse=True)
 def small_batches_are_shared(monkeypatch):
     monkeypatch.setattr("compose.fit.workers._WORTH_SENDING", 0)
-    monkeypatch.setattr("compose.agents.mcts._LEAST_BATCH", 30_000)
+    monkeypatch.setattr("compose.agents.mcts._BATCH_SHARE", 0.5)
 
 
 def outcome(own_file, **settings):
