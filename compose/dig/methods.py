@@ -9,7 +9,7 @@ import numpy as np
 from compose.dig import grades, resemblance, standing, transfer
 from compose.dig.equations import Array, expit, logit
 from compose.dig.learner import Learner, Learners, Lesson, Opinion
-from compose.dig.ranking import GRADE, LEARNER, NO_LEARNER, OPINIONS, Ranking, padded
+from compose.dig.ranking import NO_LEARNER, OPINIONS, Ranking, padded
 from compose.dig.rules import Rules
 from compose.dig.space import Measurements
 from compose.dig.state import EMPTY, TARGET, State
@@ -69,15 +69,7 @@ def joined(*lessons: Lesson) -> Lesson:
 
 
 def _ranking(log_odds: Array, opinions: Array, opinion: Opinion) -> Ranking:
-    """The weights say how far the log-odds follow the grade and the program. The rest is local."""
-    step = len(log_odds) // _MOST_ROWS + 1
-    sources = np.column_stack(
-        [np.nan_to_num(opinions[::step, 0]), opinion.shares[::step].sum(axis=1).clip(-30, 30)]
-    )
-    sources -= sources.mean(axis=0)
-    weights = np.linalg.lstsq(sources, log_odds[::step] - log_odds[::step].mean(), rcond=1e-6)[0].round(3)
-    about = opinion.about() | {"weights": dict(zip((GRADE, LEARNER), weights.tolist(), strict=True))}
-    return Ranking.build(log_odds, opinions, opinion.values, opinion.shares, about)
+    return Ranking.build(log_odds, opinions, opinion.values, opinion.shares, opinion.about())
 
 
 def _standardised(shares: Array, anomalies: int) -> Array:

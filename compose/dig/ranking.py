@@ -12,6 +12,7 @@ from compose.dig.equations import Array, expit
 
 OPINIONS = GRADE, LEARNER, RESEMBLANCE = "grade", "program", "similar holes"
 NO_LEARNER = "grades alone"  # stands for the learner while its examples are all of one class
+_SLOPE_ROWS = 2000  # ample for two slopes
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class Ranking:
             values.clip(-1e38, 1e38).astype(np.float32),
             (shares - shares.mean(axis=0)).astype(np.float16),
             np.full(len(log_odds), -1, np.int16),
-            about,
+            about | {"weights": _slopes(log_odds, opinions, shares)},
         )
 
     @property
@@ -66,8 +67,17 @@ class Ranking:
         # Format 1 kept no values, and only the positions and shares of each anomaly's two strongest terms.
         shares = np.zeros((len(log_odds), len(about["terms"])))
         np.put_along_axis(shares, third.astype(np.intp), fourth, axis=1)
-        weights = {name: about.get("blend", {LEARNER: 1.0}).get(name, 0.0) for name in (GRADE, LEARNER)}
-        return cls.build(log_odds, opinions, np.nan * shares, shares, about | {"weights": weights})
+        return cls.build(log_odds, opinions, np.nan * shares, shares, about)
+
+
+def _slopes(log_odds: Array, opinions: Array, shares: Array) -> dict[str, float]:
+    """How far the log-odds follow the grade and the program, by least squares. The rest is local."""
+    rows = slice(None, None, len(log_odds) // _SLOPE_ROWS + 1)
+    grade = np.nan_to_num(opinions[rows, OPINIONS.index(GRADE)].astype(float))
+    sources = np.column_stack([grade, shares[rows].sum(axis=1).clip(-30, 30)])
+    target = log_odds[rows] - log_odds[rows].mean()
+    slopes = np.linalg.lstsq(sources - sources.mean(axis=0), target, rcond=1e-6)[0]
+    return dict(zip((GRADE, LEARNER), slopes.round(3).tolist(), strict=True))
 
 
 def padded(array: Array, anomalies: int, fill: float) -> Array:
