@@ -8,7 +8,11 @@ import pytest
 
 from benchmarks import pipelines, sensor
 from compose import ComposeClassifier, ComposeError, Library
+from compose.envs.grammar import Grammar
+from compose.envs.prior import DOUBT, Prior
+from compose.envs.problem import Problem
 from compose.envs.tasks import table_game
+from compose.envs.traits import traits
 from compose.primitives.expression import Apply, nodes
 from compose.primitives.formula import parse
 
@@ -87,3 +91,52 @@ def test_coarse_settings_leave_no_band_or_window_out():
     )  # about half a band
     windows = grammar.coarse(by_name["peak"], 512)
     assert sum(width == 0.03 for _, width in windows) > 25 > 6 > sum(width == 0.3 for _, width in windows)
+
+
+def on_recordings(prior, library=sensor):
+    table, labels, vectors, _ = pipelines.task("knocks", 0, 20, 0)
+    library = Library(["arithmetic", library])
+    schema = Problem.from_table(table, labels, library, vectors).schema
+    grammar = Grammar(schema, library, prior=prior)
+    return grammar, lambda text: parse(text, library.primitives, schema.shapes)
+
+
+@pytest.mark.parametrize(
+    ("name", "has", "lacks"),
+    [
+        ("bandpass", ["linear", "selects a band", "tuned"], ["smooths", "narrows"]),
+        ("lowpass", ["linear", "smooths"], ["selects a band", "sharpens"]),
+        ("diff", ["linear", "sharpens"], ["smooths", "tuned"]),
+        ("envelope", ["rectifies", "never negative"], ["linear", "pointwise"]),
+        ("spectrum", ["spectral", "narrows", "timeless"], ["rectifies"]),
+        ("decibels", ["logarithmic", "pointwise"], ["never negative"]),
+        ("kurtosis", ["gain-free", "order-free", "sees spikes"], ["local"]),
+        ("level", ["linear", "local"], ["order-free"]),
+    ],
+)
+def test_traits_are_measured(name, has, lacks):
+    found = {trait.partition(" ")[2] for trait in traits(getattr(sensor, name).spec)}
+    assert found >= set(has)
+    assert found.isdisjoint(lacks)
+
+
+def test_a_habit_moves_the_charge_in_its_context_alone():
+    habit = Prior({"recording: after step selects a band": {"step rectifies": 3.0}})
+    (flat, read), (learnt, _) = on_recordings(Prior()), on_recordings(habit)
+    usual, unusual = read("rms(envelope(bandpass(x, 0.2)))"), read("rms(envelope(lowpass(x, 0.1)))")
+    assert learnt.charge(usual) < flat.charge(usual) - 1.5
+    assert learnt.charge(unusual) == pytest.approx(flat.charge(unusual))
+    band = usual.arguments[0].arguments[0]
+    steps = [f for f in learnt.rivals(True)[0] if not f.parameters]
+    assert sum(exp(-learnt.move_charge(f, band)) for f in steps) < 1
+    rise = learnt.move_charge(sensor.diff.spec, band) - flat.move_charge(sensor.diff.spec, band)
+    assert 0 < rise < -log(DOUBT)
+
+
+def test_a_parameter_is_cheaper_near_the_values_that_it_took():
+    (flat, read), (learnt, _) = (
+        on_recordings(Prior()),
+        on_recordings(Prior(values={"bandpass.centre": [0.2] * 9})),
+    )
+    near, far = read("rms(bandpass(x, 0.21))"), read("rms(bandpass(x, 0.4))")
+    assert learnt.charge(near) + 1 < flat.charge(near) == flat.charge(far) < learnt.charge(far)
