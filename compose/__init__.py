@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from compose.primitives.errors import ComposeWarning as ComposeWarning
     from compose.primitives.kinds import Bound as Bound
     from compose.primitives.kinds import Choices as Choices
+    from compose.primitives.kinds import Image as Image
     from compose.primitives.kinds import Range as Range
+    from compose.primitives.kinds import Recording as Recording
     from compose.primitives.kinds import Scalar as Scalar
     from compose.primitives.kinds import Tag as Tag
     from compose.primitives.kinds import Vector as Vector
@@ -30,7 +32,7 @@ _HOMES = {
     "primitives.columns": ("Column",),
     "primitives.declare": ("primitive",),
     "primitives.errors": ("ComposeError", "ComposeWarning"),
-    "primitives.kinds": ("Bound", "Choices", "Range", "Scalar", "Tag", "Vector"),
+    "primitives.kinds": ("Bound", "Choices", "Image", "Range", "Recording", "Scalar", "Tag", "Vector"),
     "primitives.library": ("Library",),
     "primitives.program": ("Program",),
     "study": ("Study",),

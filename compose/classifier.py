@@ -22,6 +22,7 @@ from compose.fit.methods import methods
 from compose.fit.scorecard import scorecard
 from compose.fit.settings import Settings
 from compose.model import Frontier, Model
+from compose.primitives.cells import holds_arrays, holds_files
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Expression, evaluate_all
 from compose.primitives.formula import to_text
@@ -195,7 +196,8 @@ class ComposeClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _frame(self, X: Any) -> pd.DataFrame:
         """Columns go by name where both tables have names, and then only those in use are needed."""
         check_is_fitted(self)
-        table, names = _table(X), list(map(text_name, self._columns))
+        names, fields = list(map(text_name, self._columns)), self.model_.schema.fields
+        table = _table(X, names[0] if len(names) == 1 and any(item.in_cells for item in fields) else None)
         if isinstance(table, pd.DataFrame):
             given = set(as_frame(table).columns)
             if isinstance(self._columns[0], int):  # an array's columns are called x0, x1, ... only by us
@@ -376,10 +378,26 @@ def load(path: str | os.PathLike[str], primitives: Source = ()) -> ComposeClassi
     return classifier
 
 
-def _table(X: Any) -> Any:
-    """A DataFrame as it is, with its text and gaps; anything else as a checked 2-D array."""
+def _table(X: Any, recordings: str | None = None) -> Any:
+    """A DataFrame as it is, with its text and gaps; recordings as one column; or else a checked 2-D array."""
     if isinstance(X, pd.DataFrame):
         return X
     if hasattr(X, "to_pandas"):
         return X.to_pandas()
+    if recordings or _are_recordings(X):
+        cells = np.fromiter(X, object, len(X))
+        return pd.DataFrame({recordings or "x": cells}, index=X.index if isinstance(X, pd.Series) else None)
     return check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def _are_recordings(X: Any) -> bool:
+    """Rows with channels, or of unequal length, or that are files."""
+    if isinstance(X, np.ndarray) and X.ndim != 1:
+        return X.ndim > 2
+    if not isinstance(X, list | tuple | np.ndarray | pd.Series):
+        return False
+    cells = pd.Series(np.fromiter(X, object, len(X)))
+    if not holds_arrays(cells):
+        return holds_files(cells)
+    shapes = {np.shape(cell) for cell in cells}
+    return not isinstance(X, list | tuple) or len(shapes) > 1 or len(shapes.pop()) > 1

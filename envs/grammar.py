@@ -65,7 +65,7 @@ class Grammar(Rules):
             outer, inner = _nesting(text, library)
             self._forbidden.setdefault(outer, set()).add(inner)
         self._bound = {spec.name for spec in self.primitives if all(slot.column for slot in spec.operands)}
-        self._widest = max((len(field.columns) for field in schema.fields), default=1)
+        self._widest = max((field.width for field in schema.fields), default=1)
         self._vector_widths = sorted({len(f.columns) for f in schema.fields if f.role == "vector"})
         self.prior = prior or Prior()
         self._vector_domain = "recording" if self._widest >= _RECORDING else "curve"

@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from compose.envs.infer_vectors import vector_fields
+from compose.primitives.cells import holds_arrays, holds_files
 from compose.primitives.columns import Column
 from compose.primitives.errors import ComposeError
 from compose.primitives.formula import shorten
-from compose.primitives.kinds import Array
-from compose.primitives.schema import Field, Role, Schema, Vectors, match_name, text_name
+from compose.primitives.kinds import IMAGE, Array
+from compose.primitives.library import Library
+from compose.primitives.schema import Field, Role, Schema, Vectors, match_name, text_name, with_cells
 from compose.primitives.units import parse_unit
 from compose.primitives.values import (
     read_categories,
@@ -24,7 +27,6 @@ from compose.primitives.values import (
     read_gaps,
     read_numbers,
     read_ranks,
-    read_vector,
     stray_cell,
     time_role,
 )
@@ -32,6 +34,7 @@ from compose.primitives.values import (
 MAX_COLUMNS = 20_000
 _FEWEST_GAPS = 5  # rarer gaps say too little to be an input of their own
 _MEDIAN_ROWS = 20_000
+_FACTS_EXAMPLE = "columns={'age': Column(unit='year')}"
 
 
 def vector_columns(names: Sequence[str], vectors: Vectors | None) -> dict[str, tuple[str, ...]]:
@@ -52,24 +55,43 @@ def vector_columns(names: Sequence[str], vectors: Vectors | None) -> dict[str, t
     return groups
 
 
+def with_recordings(frame: pd.DataFrame, columns: Mapping[str, Any] | None, library: Library) -> pd.DataFrame:
+    """The table with its recordings read. Files are opened only for primitives that could take them."""
+    stated = _by_name(columns, _FACTS_EXAMPLE)
+    images = {
+        name: IMAGE in library.asked or _facts(name, stated.get(name, Column())).tag == IMAGE
+        for name, dtype in frame.dtypes.items()
+        if dtype.kind == "O" and frame.columns.is_unique
+        if holds_arrays(frame[name]) or (library.takes_vectors and holds_files(frame[name]))
+    }
+    if images and not library.takes_vectors:
+        raise ComposeError(
+            f"Column {min(images)!r} holds recordings, but no primitive takes one. Use the library 'signal' "
+            "or 'image' (--primitives, or primitives=), or leave the column out."
+        )
+    return with_cells(frame, images)
+
+
 def infer_schema(
     frame: pd.DataFrame,
     vectors: Vectors | None = None,
     columns: Mapping[str, Column | Mapping[str, Any]] | None = None,
     reserved: Collection[str] = (),
 ) -> Schema:
-    """One field for each vector and remaining column. `reserved` names belong to primitives."""
+    """One field for each vector and remaining column. `reserved` is the library, or just its names."""
     names = frame.columns.tolist()
     if len(names) > MAX_COLUMNS:
         raise ComposeError(f"The table has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
     if not frame.columns.is_unique:
         match_name(frame.columns[frame.columns.duplicated()][0], names)
     groups = vector_columns(names, vectors)
+    texts = (name for name, dtype in frame.dtypes.items() if dtype.kind == "O")
+    groups |= {name: (name,) for name in texts if holds_arrays(frame[name])}
     grouped = {column for members in groups.values() for column in members}
     singles = [name for name in names if name not in grouped]
     facts = {
         match_name(name, [*groups, *(name for name in names if name not in groups)]): _facts(name, fact)
-        for name, fact in _by_name(columns, "columns={'age': Column(unit='year')}").items()
+        for name, fact in _by_name(columns, _FACTS_EXAMPLE).items()
     }
     for vector, members in groups.items():
         if inside := facts.keys() & set(members) - {vector}:
@@ -87,14 +109,27 @@ def infer_schema(
 
     fields = []
     for name, members in groups.items():
-        values = list(np.ascontiguousarray(read_vector(frame, members).T))
-        fields.append(_numeric(identifiers[name], members, "vector", values, facts.get(name, Column())))
+        asked = reserved.asked if isinstance(reserved, Library) else ()
+        for field in vector_fields(identifiers[name], members, frame, facts.get(name, Column()), asked):
+            label = field.name if field.name == identifiers[name] else _identifier(field.name, taken)
+            fields.append(_with_statistics(replace(field, name=label), frame))
     for name in singles:
         field, gaps = _single(identifiers[name], frame[name], facts.get(name, Column()))
         fields.append(field)
         if _FEWEST_GAPS <= gaps < len(frame):
             fields.append(Field(_identifier(f"{name}_missing", taken), (name,), "gap"))
     return Schema(tuple(fields))
+
+
+def _with_statistics(field: Field, frame: pd.DataFrame) -> Field:
+    """Of a vector: the median and the range at each place."""
+    unfilled = replace(field, fill=(np.nan,) * field.width).read(frame)
+    ordered, counts = np.sort(unfilled, axis=0), np.isfinite(unfilled).sum(axis=0)
+    low, fill, high = (
+        tuple(np.nan_to_num(ordered[rank, np.arange(field.width)]).tolist())
+        for rank in (0, counts // 2, counts - 1)
+    )
+    return replace(field, fill=fill, low=low, high=high)
 
 
 def _by_name(statements: Any, example: str) -> dict[str, Any]:
@@ -126,7 +161,7 @@ def _single(name: str, column: pd.Series, fact: Column) -> tuple[Field, int]:
         role, values = amounts
         if fact.unit and role != "number" and parse_unit(fact.unit) != parse_unit("day"):
             raise ComposeError(f"Column {column.name!r} counts in days, so its unit cannot be {fact.unit!r}.")
-        return _numeric(name, columns, role, [values], fact), len(values) - np.isfinite(values).sum()
+        return _numeric(name, columns, role, values, fact), len(values) - np.isfinite(values).sum()
     if fact.unit or fact.direction:
         raise ComposeError(
             f"Column {column.name!r} holds categories, so it cannot have a unit or a direction. "
@@ -145,7 +180,7 @@ def _ordered(name: str, column: pd.Series, order: pd.Series, fact: Column) -> Fi
     ranks = read_ranks(texts, levels)
     if (stray := np.isnan(ranks) & (texts != "")).any():
         raise stray_cell(column, stray, f"one of {', '.join(map(repr, levels))}")
-    field = _numeric(name, (column.name,), "number", [ranks], fact)
+    field = _numeric(name, (column.name,), "number", ranks, fact)
     return replace(field, role="ordered", levels=levels, as_typed=_is_text(column))
 
 
@@ -165,8 +200,8 @@ def _amounts(column: pd.Series) -> tuple[Role, Array] | None:
         return None
 
 
-def _numeric(name: str, columns: tuple[str, ...], role: Role, values: list[Array], fact: Column) -> Field:
-    fill, low, high = zip(*map(_summary, values), strict=True)
+def _numeric(name: str, columns: tuple[str, ...], role: Role, values: Array, fact: Column) -> Field:
+    fill, low, high = ((value,) for value in _summary(values))
     direction = {None: 0, "rising": 1, "falling": -1}[fact.direction]
     return Field(
         name, columns, role, fill, low, high, unit=fact.unit, tag=fact.type and fact.tag, direction=direction

@@ -8,7 +8,7 @@ from math import prod
 
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply, Const, Expression, Input, Level, is_flag
-from compose.primitives.kinds import Choices, Kind, Operand, Setting
+from compose.primitives.kinds import RECORDING, Choices, Kind, Operand, Setting
 from compose.primitives.library import Library
 from compose.primitives.operators import MULTIPLY
 from compose.primitives.probe import Habits, check, habits, result_width
@@ -62,17 +62,20 @@ class Rules:
         arguments = []
         for slot in primitive.arguments:
             if isinstance(slot, Operand) and slot.column:
-                field = names.get(slot.column) or names.get(plain(slot.column))
+                column = f"{slot.column}_raw" if slot.tag == RECORDING else slot.column
+                field = names.get(column) or names.get(plain(column))
                 if field is None or field.shape != slot.shape:
                     self.unusable[primitive.name] = f"the table has no {slot.shape} input {slot.column!r}"
                     return None
-                slot = Operand(slot.name, slot.shape, None, field.name)
+                slot = Operand(
+                    slot.name, slot.shape, RECORDING if slot.tag == RECORDING else None, field.name
+                )
             arguments.append(slot)
         return replace(primitive, arguments=tuple(arguments))
 
     def _check_on_vectors(self, primitive: Primitive, built_in: bool) -> None:
         """A primitive for vectors can only now be tried at the widths that matter."""
-        widths = sorted({len(field.columns) for field in self.schema.fields if field.role == "vector"})
+        widths = sorted({field.width for field in self.schema.fields if field.role == "vector"})
         if all(slot.shape != "vector" for slot in primitive.operands):
             return
         if not widths:
@@ -124,7 +127,7 @@ class Rules:
     ) -> Kind | None:
         for slot, kind in zip(primitive.operands, kinds, strict=True):
             shape = "scalar" if kind.shape == "flag" and primitive == MULTIPLY else kind.shape
-            if shape != slot.shape or slot.tag not in (None, kind.tag):
+            if shape != slot.shape or slot.tag not in (None, kind.tag) or kind.tag == RECORDING != slot.tag:
                 return None
         widths = {kind.width for kind in kinds if kind.width}
         if len(widths) > 1:
@@ -172,7 +175,7 @@ class Rules:
             field = self.schema.by_name[node.name]
             unit = parse_unit(field.unit) if field.unit else None
             if field.role == "vector":
-                return Kind("vector", len(field.columns), field.tag, unit)
+                return Kind("vector", field.width, field.tag, unit)
             return Kind("scalar", 0, field.tag, unit)
         kinds: tuple[Kind, ...] = ()
         settings: tuple[Setting, ...] = ()

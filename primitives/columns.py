@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
+from numbers import Real
 from typing import Any, Literal
 
 from compose.primitives.declare import read_annotation
 from compose.primitives.errors import ComposeError
-from compose.primitives.kinds import Operand
+from compose.primitives.kinds import Axis, Operand
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Column:
         category: The values are codes, not amounts.
         type: The expert's own type, such as `Annotated[Vector, Tag("Curve")]`, or its name.
         order: The column's categories from lowest to highest. They count as 0, 1, 2, ...
+        axis: Where a curve starts and ends, in even steps: `(1100, 2500, "nm")`.
+        rate: The samples a second of a column of recordings. Shorter ones are then never stretched.
     """
 
     unit: str | None = None
@@ -26,8 +30,19 @@ class Column:
     category: bool = False
     type: Any = None
     order: Sequence[Any] | None = None
+    axis: Axis | None = None
+    rate: float | None = None
 
     def __post_init__(self) -> None:
+        match self.axis:
+            case None:
+                pass
+            case (Real() as first, Real() as last, str() as unit) if 0 < abs(last - first) < inf:
+                object.__setattr__(self, "axis", (float(first), float(last), unit))
+            case _:
+                raise ComposeError(f"An axis is (first, last, unit), as in (0, 2, 's'), not {self.axis!r}.")
+        if self.rate is not None and not (isinstance(self.rate, Real) and 0 < self.rate < inf):
+            raise ComposeError(f"A rate is a positive number of samples a second, not {self.rate!r}.")
         if self.direction not in (None, "rising", "falling"):
             raise ComposeError(f"A column's direction is 'rising' or 'falling', not {self.direction!r}.")
         if self.order is not None:

@@ -4,12 +4,13 @@ import inspect
 import keyword
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import isqrt
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints, overload
 
 import numpy as np
 
 from compose.primitives.errors import ComposeError
-from compose.primitives.kinds import Bound, Choices, Operand, Parameter, Range, Scalar, Tag, Vector
+from compose.primitives.kinds import IMAGE, Bound, Choices, Operand, Parameter, Range, Scalar, Tag, Vector
 from compose.primitives.probe import check_declaration, gives_doubles
 from compose.primitives.rowwise import RowByRow
 from compose.primitives.spec import Primitive
@@ -25,6 +26,25 @@ class AsDoubles:
 
     def __call__(self, *arguments: Any) -> Any:
         return np.multiply(self.function(*arguments), np.float64(1))
+
+
+@dataclass(frozen=True)
+class OnImages:
+    """A function of squares. Everywhere else an image is a vector, line after line."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Operand | Parameter, ...]
+
+    def __call__(self, *given: Any) -> Any:
+        result = self.function(
+            *(
+                value.reshape(len(value), isqrt(value.shape[1]), isqrt(value.shape[1]))
+                if getattr(slot, "tag", None) == IMAGE
+                else value
+                for slot, value in zip(self.arguments, given, strict=True)
+            )
+        )
+        return result.reshape(len(result), -1) if np.ndim(result) == 3 else result
 
 
 @overload
@@ -56,10 +76,12 @@ def primitive(
         check_name(label)
         arguments, result = _read_signature(function, label, vectorize, bind)
         call = RowByRow(function, arguments, result) if vectorize else function
+        if any(getattr(slot, "tag", None) == IMAGE for slot in (*arguments, result)):
+            call = OnImages(call, arguments)
         spec = Primitive(label, call, arguments, result, inspect.getdoc(function) or "", symbol)
         check_declaration(spec)
         if result.shape != "flag" and not vectorize and not gives_doubles(spec):
-            spec = replace(spec, function=AsDoubles(function))
+            spec = replace(spec, function=AsDoubles(call))
         try:
             function.spec = spec  # type: ignore[attr-defined]
         except AttributeError as error:

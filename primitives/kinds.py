@@ -34,6 +34,12 @@ class Tag:
     name: str
 
 
+RECORDING, IMAGE = "Recording", "Image"
+Recording: TypeAlias = Annotated[Vector, Tag(RECORDING)]  # (rows, longest): NaN at gaps and past a row's end
+Image: TypeAlias = Annotated[Vector, Tag(IMAGE)]  # (rows, side, side)
+Axis: TypeAlias = tuple[float, float, str]  # where a curve starts and ends, and in what unit
+
+
 @dataclass(frozen=True)
 class Bound:
     """Ties an argument to one column or vector: `Annotated[Scalar, Bound("heart_rate")]`."""

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 from compose.primitives import builtin
 from compose.primitives.errors import ComposeError
+from compose.primitives.kinds import RECORDING
 from compose.primitives.spec import USER_MODULE, Primitive, printing_to_stderr, spec_of
 
 Source: TypeAlias = str | os.PathLike[str] | Callable[..., Any] | ModuleType | Iterable[Any]
@@ -50,12 +51,31 @@ class Library(Mapping[str, Callable[..., Any]]):
                 self._add(item, origin)
         else:
             spec = spec_of(source)
-            if self.primitives.setdefault(spec.name, spec).function != spec.function:
+            known = self.primitives.setdefault(spec.name, spec)
+            if known.function == spec.function:
+                if origin:
+                    self.origins.setdefault(spec.name, origin)
+            elif bool(origin) == (spec.name in self.origins):
                 raise ComposeError(
                     f"Two primitives are called {spec.name!r}. Rename yours, or use @primitive(name=...)."
                 )
-            if origin:
-                self.origins.setdefault(spec.name, origin)
+            elif not origin:  # the user's own shadows a built-in, whichever came first
+                self.primitives[spec.name] = spec
+                del self.origins[spec.name]
+
+    @property
+    def takes_vectors(self) -> bool:
+        return any(slot.shape == "vector" for spec in self.primitives.values() for slot in spec.operands)
+
+    @property
+    def asked(self) -> set[str | None]:
+        """The types that its primitives take. Built-in ones look at gaps only where there are any."""
+        return {
+            slot.tag
+            for name, spec in self.primitives.items()
+            for slot in spec.operands
+            if slot.tag != RECORDING or name not in self.origins
+        }
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
         return self.primitives[name].function

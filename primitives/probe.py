@@ -16,7 +16,7 @@ from compose.primitives.spec import Primitive, printing_to_stderr
 _ROWS = 13
 _TRIAL_ROWS = 3
 _CHOICES = 12
-_WIDTHS = (32, 2, 3, 4, 128)
+_WIDTHS = (32, 2, 3, 64, 4, 128)
 
 
 @contextmanager

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import isqrt
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from compose.primitives.cells import check_alike, padded, read_cells, squared
 from compose.primitives.errors import ComposeError
+from compose.primitives.filling import filled
 from compose.primitives.formula import format_constant
-from compose.primitives.kinds import Array
+from compose.primitives.kinds import Array, Axis
 from compose.primitives.program import Inputs
 from compose.primitives.values import (
     plain,
@@ -32,8 +35,33 @@ Role = Literal["number", "date", "duration", "vector", "category", "ordered", "g
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How a vector is made of its columns, or of the recordings in its one column."""
+
+    width: int
+    filling: Literal["hold", "stretch", "none"]  # see `filled`
+    channel: int = 0
+    channels: int = 1
+    rate: float | None = None  # samples a second
+    axis: Axis | None = None
+    image: bool = False  # a square, line by line
+
+    def rules(self) -> list[str]:
+        rules = [f"channel {self.channel}, counted from 0"] * (self.channels > 1)
+        if self.image:
+            return [*rules, f"as an image of {isqrt(self.width)} by {isqrt(self.width)} pixels"]
+        if self.filling == "none":
+            return [*rules, "as recorded, with NaN at gaps and past its end"]
+        rules += ["from {:,.6g} to {:,.6g} {}".format(*self.axis)] if self.axis else []
+        end = (
+            "stretched to" if self.filling == "stretch" else "its end values are held, or it is cut, to make"
+        )
+        return [*rules, "a gap lies on the line between its neighbours", f"{end} {self.width:,} values"]
+
+
+@dataclass(frozen=True)
 class Field:
-    """One input of the formula. For a vector, `fill`, `low` and `high` have one entry a column."""
+    """One input of the formula. For a vector, `fill`, `low` and `high` have one entry a place."""
 
     name: str
     columns: tuple[str, ...]
@@ -46,15 +74,29 @@ class Field:
     tag: str | None = None
     direction: int = 0
     as_typed: bool = False  # the levels were text in training, so 01067 is not 1067
+    layout: Layout | None = None  # of a vector. Without one, as in version 1, each gap counts as `fill`
 
     def __post_init__(self) -> None:
         numeric = self.role not in ("category", "gap")
-        width = len(self.columns) if self.role == "vector" else 1
+        width = self.width if self.role == "vector" else 1
         sizes = {len(self.fill), len(self.low), len(self.high)}
-        shaped = 0 < width == len(self.columns) and sizes == {width * numeric}
+        shaped = width > 0 and len(self.columns) in (1, width) and sizes == {width * numeric}
+        if layout := self.layout:
+            shaped &= 0 <= layout.channel < layout.channels and (
+                isqrt(width) ** 2 == width or not layout.image
+            )
         shaped &= self.role != "ordered" or len(set(self.levels)) == len(self.levels) > 0
         if not (self.name.isidentifier() and shaped):
             raise ComposeError(f"Input {self.name!r} is not described consistently.")
+
+    @property
+    def width(self) -> int:
+        return self.layout.width if self.layout else len(self.columns)
+
+    @property
+    def in_cells(self) -> bool:
+        """Whether each cell of its column holds a whole recording."""
+        return self.layout is not None and len(self.columns) == 1
 
     @property
     def shape(self) -> str:
@@ -77,6 +119,13 @@ class Field:
             return read_ranks(self.categories(frame), self.levels)
         if self.role == "gap":
             return read_gaps(frame[self.columns[0]])
+        if self.layout and self.in_cells:
+            layout, column = self.layout, frame[self.columns[0]]
+            cells = read_cells(column, layout.image)
+            check_alike(column, cells, layout.channels, layout.rate, layout.image)
+            if layout.image:
+                return squared(cells, layout.channel, layout.channels, isqrt(layout.width))
+            return padded(cells, layout.channel, layout.width * (layout.filling == "none"))
         if self.role == "vector":
             return read_vector(frame, self.columns)
         read = {"number": read_numbers, "date": read_days, "duration": read_durations}[self.role]
@@ -84,6 +133,10 @@ class Field:
 
     def read(self, frame: pd.DataFrame) -> Array:
         values = self.raw(frame)
+        if self.layout:
+            if self.layout.filling == "none":
+                return np.where(np.isfinite(values), values, np.nan)
+            values = filled(values, self.width, self.layout.filling == "stretch")
         if self.fill and not (finite := np.isfinite(values)).all():
             values = np.where(finite, values, self.fill)
         return values
@@ -94,9 +147,10 @@ class Field:
         if self.role == "gap":
             return [f'1 where the column "{first}" has a gap, else 0']
         if self.role == "vector":
+            source = f'the {len(self.columns)} columns "{first}" to "{last}"'
             return [
-                f'the {len(self.columns)} columns "{first}" to "{last}"',
-                "a gap counts as its column's median",
+                f'the recording in "{first}"' if self.in_cells else source,
+                *(self.layout.rules() if self.layout else ["a gap counts as its column's median"]),
             ]
         rules = [f'the column "{first}"'] if first != self.name else []
         rules += ["days since 1970-01-01"] if self.role == "date" else []
@@ -130,12 +184,12 @@ class Schema:
 
     def read(self, frame: pd.DataFrame) -> Inputs:
         """Each input's array. Columns are matched by name."""
-        frame = self._matched(frame)
+        frame = self._opened(frame)
         return Inputs({field.name: field.read(frame) for field in self.fields}, len(frame))
 
     def cautions(self, frame: pd.DataFrame) -> list[tuple[str, Array]]:
         """Each way in which rows can lie outside what training saw, with the rows that do."""
-        frame = self._matched(frame)
+        frame = self._opened(frame)
         found = []
         for field in self.fields:
             label = field.name if field.role == "vector" else field.columns[0]
@@ -143,11 +197,25 @@ class Schema:
                 known = (*field.levels, "") if field.role == "ordered" else field.levels
                 unseen = ~pd.Series(field.categories(frame)).isin(known).to_numpy()
                 found.append((f"unseen category in {label}", unseen))
-            if field.fill:
+            if field.layout and field.in_cells and field.layout.rate:
+                longer = np.isfinite(field.raw(frame)[:, field.width :]).any(axis=1)
+                found.append((f"{field.columns[0]} is longer than any in training", longer))
+            if field.layout and (field.in_cells or field.layout.filling != "hold"):
+                # A recording's places mean little, so only its whole range counts.
+                values = field.read(frame)
+                outside = ((values < min(field.low)) | (values > max(field.high))).any(axis=1)
+                found.append((f"{label} outside the training range", outside))
+            elif field.fill:
                 values = field.raw(frame).reshape(len(frame), len(field.columns))
                 outside = ((values < field.low) | (values > field.high)).any(axis=1)
                 found.append((f"{label} outside the training range", outside))
         return found
+
+    def _opened(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With each recording read once, for all its channels."""
+        frame = self._matched(frame)
+        images = {f.columns[0]: f.layout.image for f in self.fields if f.layout and f.in_cells}
+        return with_cells(frame, images)
 
     def _matched(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The table with the training's spelling of each name."""
@@ -158,6 +226,14 @@ class Schema:
         return frame.iloc[:, [names.index(match_name(column, names)) for column in wanted]].set_axis(
             wanted, axis=1
         )
+
+
+def with_cells(frame: pd.DataFrame, images: Mapping[str, bool]) -> pd.DataFrame:
+    """The table with the recordings of these columns read. Each is marked with whether it holds images."""
+    frame = frame.copy(deep=False) if images else frame
+    for name, image in images.items():
+        frame[name] = np.array(read_cells(frame[name], image), object)
+    return frame
 
 
 def match_name(wanted: str, names: Iterable[str]) -> str:

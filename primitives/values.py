@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from compose.primitives.cells import holds_arrays
 from compose.primitives.errors import ComposeError
 from compose.primitives.formula import format_constant
 from compose.primitives.kinds import Array
@@ -29,6 +30,8 @@ def plain(text: str) -> str:
 def read_gaps(column: pd.Series) -> Array:
     if column.dtype.kind == "f":
         return (~np.isfinite(read_numbers(column))).astype(np.float64)
+    if holds_arrays(column):
+        return column.isna().to_numpy(np.float64)
     return (read_categories(column, ()) == "").astype(np.float64)
 
 
@@ -48,7 +51,8 @@ def read_numbers(column: pd.Series) -> Array:
 
 def read_vector(frame: pd.DataFrame, columns: Iterable[str]) -> Array:
     """(rows, width), with each row contiguous."""
-    part = frame[list(columns)]
+    columns = list(columns)
+    part = frame if columns == frame.columns.tolist() else frame[columns]
     if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(part.dtypes)):
         return np.ascontiguousarray(part.to_numpy(np.float64))
     return np.column_stack([read_numbers(column) for _, column in part.items()])

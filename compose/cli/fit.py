@@ -72,6 +72,7 @@ def fit(
     forbid: shared.Forbid = None,
     require: shared.Require = None,
     unit: shared.Unit = None,
+    axis: shared.Axis = None,
     tag: shared.Type = None,
     rising: shared.Rising = None,
     falling: shared.Falling = None,
@@ -100,6 +101,7 @@ def fit(
         (falling, {"direction": "falling"}),
         *(([name], {"order": order}) for name, order in orders.items()),
         *(([name], {"unit": text}) for name, text in shared.pairs(unit, "--unit").items()),
+        *(([name], {"axis": ends}) for name, ends in shared.axes(axis).items()),
         *(([name], {"type": text}) for name, text in shared.pairs(tag, "--type").items()),
     )
     target = find_column(frame, target)

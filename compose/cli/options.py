@@ -92,6 +92,12 @@ Forbid = Annotated[
     list[str] | None, _repeated("--forbid", "NESTING", _KNOWLEDGE, "One call inside another: 'exp(exp(x))'.")
 ]
 Unit = Annotated[list[str] | None, _repeated("--unit", "COLUMN=UNIT", _KNOWLEDGE, "A column's unit.")]
+Axis = Annotated[
+    list[str] | None,
+    _repeated(
+        "--axis", "VECTOR=FIRST,LAST,UNIT", _KNOWLEDGE, "Where a curve starts and ends: x=1100,2500,nm."
+    ),
+]
 Type = Annotated[
     list[str] | None, _repeated("--type", "COLUMN=TAG", _KNOWLEDGE, "Your own type of a column or vector.")
 ]
@@ -122,8 +128,14 @@ def _reading(
     header: Annotated[
         bool | None, _about_the_file("--header/--no-header", "Whether the first row holds the names.")
     ] = None,
+    long: Annotated[
+        str | None, _about_the_file("--long", "Each line is one sample of a recording.", metavar="ID,TIME")
+    ] = None,
 ) -> Reading:
-    return Reading(sheet=sheet, encoding=encoding, decimal=decimal, gaps=gap or (), header=header, note=note)
+    reading = Reading(
+        sheet=sheet, encoding=encoding, decimal=decimal, gaps=gap or (), header=header, note=note
+    )
+    return reading | Reading(long=long.split(",")) if long else reading
 
 
 def option_group(name: str, gather: Callable[..., Any]) -> Callable[[Command], Command]:
@@ -171,6 +183,17 @@ def pairs(values: Iterable[str] | None, flag: str) -> dict[str, str]:
         if not name or not value:
             raise ComposeError(f"{flag} takes NAME=VALUE, not {item!r}.")
         found[name] = value
+    return found
+
+
+def axes(values: Iterable[str] | None) -> dict[str, tuple[float, float, str]]:
+    found = {}
+    for name, text in pairs(values, "--axis").items():
+        try:
+            first, last, unit = text.split(",")
+            found[name] = (float(first), float(last), unit.strip())
+        except ValueError:
+            raise ComposeError(f"--axis takes VECTOR=FIRST,LAST,UNIT, not {text!r}.") from None
     return found
 
 

@@ -8,6 +8,7 @@ from compose.export.plan import TIME_UNITS, Plan, foldings, letters, plain_class
 from compose.export.tracing.steps import ARITHMETIC, Step, ordered
 from compose.export.writer import OPERATORS, Assignment, Language, assignments, link, straight
 from compose.model import Model
+from compose.primitives.schema import Field
 
 _FILE = """\
 /* A classifier exported by Compose, in C99. Link with -lm. Do not compile with -ffast-math, which
@@ -74,6 +75,23 @@ _LIKELIEST = """\
     for (int i = 1; i < COMPOSE_CLASSES; i++)
         if (probability[i] > probability[best]) best = i;
     return best;"""
+
+_FILL = """
+/* Writes `width` values from one channel's `count` samples, in which NAN is a gap. */
+void compose_fill(const double samples[], int count, double values[], int width, int stretch) {
+    int left = 0, right;
+    while (count > 0 && !isfinite(samples[count - 1])) count--;
+    while (left < count && !isfinite(samples[left])) left++;
+    right = left;
+    for (int i = 0; i < width; i++) {
+        const double place = stretch ? i * ((count - 1.0) / (width - 1)) : i;
+        while (right < count - 1 && right <= place)
+            for (left = right++; !isfinite(samples[right]); right++) {}
+        values[i] = !count ? NAN : place >= right ? samples[right] : place <= left ? samples[left]
+            : (samples[right] - samples[left]) / (right - left) * (place - left) + samples[left];
+    }
+}
+"""
 
 # Unlike fmin and fmax, `smaller` and `larger` pass a NaN on.
 _HELPERS = {
@@ -190,6 +208,16 @@ def _body(lines: list[Assignment], results: list[str], output: str) -> str:
     return "\n".join(f"    {line}" for line in code)
 
 
+def _call(field: Field, start: int) -> str:
+    """How the caller gets a recording into its places."""
+    if field.layout is None or field.layout.image:
+        return ", line by line"
+    if field.layout.filling == "none":
+        return ", then NAN"
+    stretch = field.layout.filling == "stretch"
+    return f": compose_fill(samples, count, numbers + {start}, {field.width}, {stretch:d})"
+
+
 def write(model: Model) -> str:
     plan = Plan(model, only_text=True)
     log_odds, chances = assignments(plan, _C), link(model, _C)
@@ -204,11 +232,15 @@ def write(model: Model) -> str:
         for array, columns in (("numbers", plan.numbers), ("texts", plan.texts))
         for index, column in enumerate(columns)
     ]
+    for field, start in plan.recordings.items():
+        places = f"numbers[{start}] to [{start + field.width - 1}]"
+        layout.append(f" *   {places}  {_remark(field.name)}{_call(field, start)}")
+    helpers += _FILL * bool(plan.recordings)
     binary = len(model.classes) == 2
     return _FILE.format(
         summary="\n".join(f" * {_remark(line)}" for line in summary(model)),
         layout="\n".join(layout) or " *   (this model reads no column)",
-        number_count=len(plan.numbers),
+        number_count=plan.number_count,
         text_count=len(plan.texts),
         class_count=len(model.classes),
         program_count=len(model.programs),

@@ -22,6 +22,7 @@ from compose.export.plan import (
     given_scores,
     plain_classes,
     probabilities,
+    refuse_recordings,
     shown_classes,
     summary,
 )
@@ -91,7 +92,7 @@ def _reference(place: int) -> str:
 
 class _Layout:
     def __init__(self, model: Model) -> None:
-        self.model, self.plan = model, Plan(model)
+        self.model, self.plan = model, Plan(model, in_columns=True)
         self.inputs = model.columns_used
         self.places = {column: place for place, column in enumerate(self.inputs)}
         self.log_odds = failing_on_words(with_errors(self.plan.log_odds))
@@ -188,6 +189,7 @@ class _Layout:
 
 
 def lay_out(model: Model) -> Sheet:
+    refuse_recordings(model, "A spreadsheet")
     layout = _Layout(model)
     for repeatable in (math.inf, 150, 3000):
         try:

@@ -1,17 +1,18 @@
 """A whole model as basic steps, from raw cells to probabilities. Every executable target prints these."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from compose.export.tracing.derived import both, either, exp, larger, negated, size, smaller
+from compose.export.tracing.derived import above, both, either, exp, larger, negated, size, smaller
 from compose.export.tracing.steps import FALSE, Step, lift, node, number, step, total, where
 from compose.export.tracing.trace import Value, trace
 from compose.model import UNDEFINED_RULE, Model
+from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply, Const, Expression, Input, fold
 from compose.primitives.naming import NamedTerm
 from compose.primitives.probe import quietly
@@ -21,6 +22,7 @@ from compose.primitives.spec import Primitive
 from compose.primitives.values import plain, read_categories
 
 AVERAGE_RULE = "A term that is undefined for a row adds its training average."
+_WIDEST_IN_COLUMNS = 64  # filling takes three columns for each value, and a chain as long as the curve
 TEXT_ROLES = ("category", "ordered")
 TIME_UNITS = {"date": ", in days since 1970-01-01", "duration": ", in days"}
 
@@ -44,27 +46,42 @@ class Code(NamedTuple):
 class Plan:
     """The leaves are "column" steps (a number, not finite for a gap), "level" steps and "code" steps."""
 
-    def __init__(self, model: Model, only_text: bool = False) -> None:
-        """With `only_text`, the target cannot tell whether a category's cell is a number."""
+    def __init__(self, model: Model, only_text: bool = False, in_columns: bool = False) -> None:
+        """With `only_text`, the target cannot tell whether a category's cell is a number.
+
+        A target `in_columns` has no room to fill the gaps of a long curve, so such a row gets no result.
+        """
+        self._widest_filled, self._unfilled = _WIDEST_IN_COLUMNS if in_columns else math.inf, FALSE
         self.model, self.roles, self._only_text = model, column_roles(model), only_text
         self.texts = [c for c in model.columns_used if self.roles[c] in TEXT_ROLES]
-        self.numbers = [c for c in model.columns_used if self.roles[c] not in TEXT_ROLES]
+        self.numbers = [c for c in model.columns_used if self.roles[c] not in (*TEXT_ROLES, "recording")]
+        # The places of these follow the plain numbers. The target fills them, before any step.
+        self.recordings: dict[Field, int] = {}
+        self.number_count = len(self.numbers)
+        for field in filter(is_prepared, model.used.fields):
+            self.recordings[field] = self.number_count
+            self.number_count += field.width
         self._places = {c: i for columns in (self.texts, self.numbers) for i, c in enumerate(columns)}
         self.inputs = {f.name: self._input(f) for f in model.used.fields if f.role != "category"}
         self.shares: list[tuple[Step, str]] = []  # each term, with its formula
         self._seen: dict[Expression, Any] = {}
-        self.log_odds = [self._sum(program) for program in model.programs]
+        self.log_odds = [where(self._unfilled, math.nan, self._sum(program)) for program in model.programs]
 
     def cautions(self) -> dict[str, Step]:
         """Each of the model's marks for a blank input, with the condition that earns it."""
-        marks = self.model.blank_marks()
+        marks = {
+            text: columns for text, columns in self.model.blank_marks().items() if columns[0] in self._places
+        }
         return {text: reduce(either, map(self._gap, columns)) for text, columns in marks.items()}
 
     def blank(self) -> Step:
         """Whether the row gives no input at all, and so gets no class."""
-        return reduce(both, map(self._gap, self.model.columns_used), lift(bool(self.cautions())))
+        empty = reduce(both, map(self._gap, self.model.columns_used), lift(bool(self.cautions())))
+        return either(empty, self._unfilled)
 
     def _gap(self, column: str) -> Step:
+        if column not in self._places:  # a recording, which is never empty
+            return FALSE
         if column in self.texts:
             return node("level", detail=Match(self._places[column], "", True), flag=True)
         return negated(step("isfinite", node("column", detail=self._places[column])))
@@ -77,7 +94,18 @@ class Plan:
             for rank, level in reversed(list(enumerate(field.levels))):
                 value = where(self._level(field, level), float(rank), value)
             return value
-        cells = [node("column", detail=self._places[column]) for column in field.columns]
+        if (start := self.recordings.get(field)) is None:
+            cells = [node("column", detail=self._places[column]) for column in field.columns]
+        else:
+            cells = [node("column", detail=start + place) for place in range(field.width)]
+        if field.layout and field.layout.filling == "none":
+            return [_known_or(cell, math.nan) for cell in cells]
+        if field.in_cells:
+            return cells
+        if field.layout and start is None:
+            if field.width <= self._widest_filled:
+                return _bridged(cells, field.fill)
+            self._unfilled = reduce(either, map(self._gap, field.columns), self._unfilled)
         cells = [step("finite_or", cell, fill) for cell, fill in zip(cells, field.fill, strict=True)]
         return cells if field.role == "vector" else cells[0]
 
@@ -145,10 +173,47 @@ class Plan:
         return result
 
 
+def is_prepared(field: Field) -> bool:
+    """Whether making this vector needs a loop, which straight-line steps cannot hold."""
+    return field.in_cells or (field.layout is not None and field.layout.filling == "stretch")
+
+
+def refuse_recordings(model: Model, target: str) -> None:
+    if field := next(filter(is_prepared, model.used.fields), None):
+        raise ComposeError(f"{target} cannot hold the recordings of {field.name!r}. Export to C or Python.")
+
+
+def _known_or(cell: Step, other: Any) -> Step:
+    """A spreadsheet and SQL can put only a constant in a blank cell's place, hence the two steps."""
+    return where(step("isfinite", cell), step("finite_or", cell, 0), other)
+
+
+def _bridged(cells: list[Step], fills: Sequence[float]) -> list[Step]:
+    """`filled`, without stretching. A row that is all gaps gets `fills`."""
+
+    def nearest(row: list[Step]) -> list[tuple[Step, Step]]:
+        """For each cell: the last known value up to it, and how far back that lies."""
+        found = [(lift(0), lift(len(row)))]
+        for cell in row:
+            value, distance = found[-1]
+            found.append((_known_or(cell, value), where(step("isfinite", cell), 0, distance + 1)))
+        return found[1:]
+
+    def between(cell: Step, fill: float, before: tuple[Step, Step], after: tuple[Step, Step]) -> Step:
+        (left, back), (right, ahead) = before, after
+        inner = where(above(ahead, len(cells)), left, (right - left) / larger(back + ahead, 1) * back + left)
+        first = where(above(ahead, len(cells)), fill, right)
+        return _known_or(cell, where(above(back, len(cells)), first, inner))
+
+    return list(map(between, cells, fills, nearest(cells), nearest(cells[::-1])[::-1]))
+
+
 def column_roles(model: Model) -> dict[str, str]:
     """What each column holds, even one of which the programs read only the gaps."""
     fields = sorted(model.schema.fields, key=lambda field: field.role != "gap")
-    return {column: field.role for field in fields for column in field.columns}
+    return {
+        column: "recording" if field.in_cells else field.role for field in fields for column in field.columns
+    }
 
 
 def given_scores(model: Model) -> list[Step]:

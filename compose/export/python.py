@@ -1,5 +1,6 @@
 """A Python module that needs only NumPy, unless it has to import a primitive that cannot be traced."""
 
+import inspect
 import math
 
 from compose.export.imported import ImportingPlan
@@ -7,6 +8,7 @@ from compose.export.plan import plain_classes, summary
 from compose.export.tracing.steps import MEANINGS, Step
 from compose.export.writer import OPERATORS, Assignment, Language, assignments, link, straight
 from compose.model import Model
+from compose.primitives.filling import filled
 
 _MODULE = '''\
 """A classifier exported by Compose. It needs {needs}.
@@ -27,6 +29,7 @@ NUMBER_COLUMNS = {numbers!a}
 DATE_COLUMNS = {dates!a}  # those of NUMBER_COLUMNS that hold dates
 DURATION_COLUMNS = {durations!a}  # and those that hold lengths of time
 TEXT_COLUMNS = {texts!a}
+RECORDINGS = {recordings!a}  # columns, channel, channels, width, filling
 CAUTIONS = {marks!a}
 _BLOCK = 4096  # rows at a time, so that memory stays small
 _NUMERAL = r"[+-]?(\\d+\\.?\\d*|\\.\\d+)([eE][+-]?\\d+)?"
@@ -50,6 +53,7 @@ def _for_each_row(function, count, table):
     """(rows, count): the function's results."""
     columns, rows = _columns(table)
     numbers = [_numbers(name, _column(columns, name)) for name in NUMBER_COLUMNS]
+    numbers += [place for recording in RECORDINGS for place in _recording(columns, *recording).T]
     texts = [np.array([_text(cell) for cell in _column(columns, name)], object) for name in TEXT_COLUMNS]
     result = np.empty((count, rows))
     with np.errstate(all="ignore"):
@@ -88,8 +92,14 @@ def cautions(table):
 
 
 def _columns(table):
+    lone = {{names[0] for names, *_ in RECORDINGS if len(names) == 1}}
+    if len(lone) == 1 and not hasattr(table, "items") and not hasattr(table[0], "items"):
+        table = {{min(lone): table}}
     if hasattr(table, "items"):
-        pairs = [(name, np.atleast_1d(_cells(cells))) for name, cells in table.items()]
+        pairs = [
+            (name, list(cells) if name in lone else np.atleast_1d(_cells(cells)))
+            for name, cells in table.items()
+        ]
         rows = len(pairs[0][1]) if pairs else len(getattr(table, "index", ()))
     elif len(table) and hasattr(table[0], "items"):
         names = dict.fromkeys(name for row in table for name in row)
@@ -165,6 +175,30 @@ def _numbers(name, cells):
         return np.array([read(cell) if _text(cell) else np.nan for cell in cells], float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Cannot read column {{name!r}}: {{error}}") from error
+{preparation}'''
+
+_RECORDING = '''
+
+def _recording(columns, names, channel, channels, width, filling):
+    """(rows, width), from arrays. An image must have the size that the legend gives."""
+    found = [_column(columns, name) for name in names]
+    if len(names) > 1:
+        return filled(np.column_stack(list(map(_numbers, names, found))), width, True)
+    result = np.full((len(found[0]), width), np.nan)
+    for row, cell in enumerate(found[0]):
+        cell = np.asarray(cell, float)
+        cell = np.atleast_3d(cell).reshape(-1, np.atleast_3d(cell).shape[2]).T if filling == "image" else cell
+        cell = np.atleast_2d(cell)
+        too_long = filling == "none" and cell.shape[1] > width
+        if len(cell) != channels or too_long or (filling == "image" and cell.shape[1] != width):
+            raise ValueError(f"The recording in row {row} of {names[0]!r} does not have the legend's size.")
+        if filling == "none":
+            result[row, : cell.shape[1]] = cell[channel]
+        else:
+            result[row] = filled(cell[None, channel], width, filling == "stretch")[0]
+    return result
+
+
 '''
 
 
@@ -211,6 +245,12 @@ def write(model: Model) -> str:
     cautions = plan.cautions()
     return _MODULE.format(
         needs="NumPy, Compose and the primitives that it imports" if plan.sources else "only NumPy",
+        recordings=[
+            (field.columns, made.channel, made.channels, made.width, "image" if made.image else made.filling)
+            for field in plan.recordings
+            if (made := field.layout)
+        ],
+        preparation=_RECORDING + inspect.getsource(filled) if plan.recordings else "",
         imports=plan.imports(),
         programs=len(model.programs),
         marks=list(cautions),

@@ -13,6 +13,7 @@ from compose.export.plan import (
     given_scores,
     plain_classes,
     probabilities,
+    refuse_recordings,
     shown_classes,
     summary,
     visible,
@@ -226,7 +227,8 @@ def write(model: Model) -> str:
     def numbered(stem: str, count: int) -> list[str]:
         return [f"compose_{stem}" + f"_{index + 1}" * (count > 1) for index in range(count)]
 
-    plan, shown = Plan(model, only_text=True), shown_classes(model)
+    refuse_recordings(model, "SQL")
+    plan, shown = Plan(model, only_text=True, in_columns=True), shown_classes(model)
     score_names, chance_names = numbered("score", len(model.programs)), numbered("probability", len(shown))
     read, marks = _Reader(plan, score_names), plan.cautions()
     scores = read(failing_on_words(with_errors(plan.log_odds, rounds=False)))

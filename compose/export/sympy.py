@@ -47,7 +47,7 @@ class _SymbolicPlan(Plan):
 
     def _input(self, field: Field) -> Value:
         if field.role == "vector":
-            return [self._symbol(f"{field.name}[{index}]") for index in range(len(field.columns))]
+            return [self._symbol(f"{field.name}[{index}]") for index in range(field.width)]
         return self._symbol(field.name)
 
     def _indicator(self, field: Field, level: str) -> Step:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from compose.primitives.cells import holds_arrays, read_cells
 from compose.primitives.kinds import Array
 
 _BEYOND_CHANCE = 3  # times the coincidences expected; a table of triplets has at least 3 pairs for each row
@@ -17,6 +18,8 @@ def originals(frame: pd.DataFrame, labels: Any) -> Array:
     columns: list[Array] = []  # a random key for each value, so that a row's key is their sum
     keys = np.zeros(len(frame), np.uint64)
     for values in chain((column for _, column in frame.items()), [np.asarray(labels)]):
+        if isinstance(values, pd.Series) and holds_arrays(values):
+            values = np.array(read_cells(values), object)
         codes, levels = pd.factorize(values, use_na_sentinel=False)
         columns.append(rng.integers(2**64, size=len(levels), dtype=np.uint64)[codes])
         keys += columns[-1]

@@ -230,7 +230,7 @@ def _design(frame: pd.DataFrame, schema: Schema) -> tuple[Array, Array]:
     """The numbers, with NaN for a gap, and one 0/1 column for each common category."""
     numbers, levels = [np.zeros(len(frame))], [np.zeros(len(frame), bool)]
     for field in schema.fields:
-        values = field.raw(frame)
+        values = field.read(frame) if field.layout else field.raw(frame)
         if field.role == "category":
             codes = pd.factorize(values)[0]
             levels += [

@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 from compose.agents.base import make_agent
 from compose.envs.board import Board
 from compose.envs.grammar import Grammar
-from compose.envs.infer import infer_schema, vector_columns
+from compose.envs.infer import infer_schema, vector_columns, with_recordings
 from compose.envs.likelihoods import Binary, Likelihood, Multinomial, Ordinal
 from compose.envs.problem import Problem
 from compose.fit import magnitudes
@@ -242,6 +242,7 @@ def _screened(frame: pd.DataFrame, settings: Settings) -> tuple[pd.DataFrame, di
         for name, fact in facts.items()
     }
     codes = [name for name, fact in stated.items() if fact.get("category") or fact.get("order") is not None]
+    frame = with_recordings(frame, facts, Library(settings.primitives))
     left_out = screen(frame, [*facts, *chain.from_iterable(vectors.values())], codes)
     for name, reason in left_out.items():
         advice = f"To use it all the same, pass columns={{{name!r}: Column()}}."

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 VERSION = 2
 MAX_BYTES = 50_000_000
 MAX_FORMULA_CHARACTERS = 1_000_000  # over all distinct terms
-_PROBE_ROWS = 512
+_PROBE_ROWS, _PROBE_RECORDINGS = 512, 32
 
 
 class _Strict(BaseModel):
@@ -219,7 +219,8 @@ def _calls(chosen: Sequence[Program], frontiers: Sequence[Frontier]) -> list[App
 def _behaviour(calls: list[Apply], schema: Schema) -> dict[str, tuple[float, float]]:
     """Two numbers that sum up each call's results on fixed, made-up rows within the training range."""
     fields = [schema.by_name[name] for name in input_names(*calls)]
-    inputs = {field.name: _made_up(field, schema.fields.index(field)) for field in fields}
+    rows = _PROBE_RECORDINGS if any(field.layout for field in fields) else _PROBE_ROWS
+    inputs = {field.name: _made_up(field, schema.fields.index(field), rows) for field in fields}
     summaries = {}
     seen: dict[Expression, Any] = {}
     with quietly():
@@ -238,8 +239,8 @@ def _scatter(count: int, seed: int) -> Array:
     return (index % 65521) ** 3 * 31 % 1_000_003 / 1_000_003
 
 
-def _made_up(field: Field, seed: int) -> Array:
-    draws = _scatter(_PROBE_ROWS * len(field.columns), seed).reshape(_PROBE_ROWS, -1)
+def _made_up(field: Field, seed: int, rows: int) -> Array:
+    draws = _scatter(rows * field.width, seed).reshape(rows, -1)
     if field.role == "category":
         levels = np.array([*field.levels, ""], dtype=object)
         return levels[(draws[:, 0] * len(levels)).astype(int)]

@@ -45,7 +45,8 @@ def read_for_model(
     }
     roles = {spelling: _role(table, *fields[name]) for name, spelling in zip(used, spellings, strict=True)}
     with naming(path):
-        inputs = table.frame(roles)[spellings].set_axis(used, axis=1)
+        channels = [s for name, s in zip(used, spellings, strict=True) if fields[name][0].in_cells]
+        inputs = table.frame(roles, channels=channels)[spellings].set_axis(used, axis=1)
         shown: dict[str, Callable[[str], Cells]] = dict.fromkeys(
             table.names, table.stored if as_text else table.carried
         )
@@ -61,7 +62,7 @@ def read_for_model(
         field = fields[name][0]
         if field.role == "date":
             inputs[name] = read_dates(inputs[name])
-        elif field.role in ("number", "vector") and not as_text and spelling in whole:
+        elif field.role in ("number", "vector") and not (as_text or field.in_cells) and spelling in whole:
             cells = whole[spelling]
             if cells.dtype.kind == "O" and not cells.astype("string").str.match(r"0\d").any():  # not 01067
                 whole[spelling] = inputs[name]
@@ -83,6 +84,8 @@ def _role(table: Table, field: Field, position: int) -> Callable[[str], Cells]:
     """A few rows of words may happen to look like numbers, so the model decides."""
     if field.levels and not field.by_value:
         return partial(table.codes, known=field.levels)
+    if field.in_cells:
+        return partial(table.values, seen=(min(field.low), max(field.high)))
     if field.role in ("number", "vector"):
         return partial(table.values, seen=(field.low[position], field.high[position]))
     return partial(table.values, seen=(-float("inf"), float("inf")))

@@ -46,6 +46,8 @@ def read_table(
         }
         roles = {}
         for name in table.names:
+            if name in table.long and name_key(name) not in asked:
+                continue
             if (
                 name not in table.source.index
                 or name_key(name) in asked

@@ -14,4 +14,5 @@ class Reading(TypedDict, total=False):
     decimal: str | None  # "." or ","
     gaps: Sequence[str]  # "-999", or "age=99" for one column; "" says that NA and -999 are real values
     header: bool | None  # whether the table starts with its names; None lets the cells decide
+    long: Sequence[str] | None  # the id and the time of a table that has a line for each sample
     note: Note  # is told what was passed over

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from compose.primitives.cells import holds_arrays
 from compose.primitives.errors import ComposeError, ComposeWarning
 from compose.primitives.kinds import Array
 from compose.primitives.values import read_durations, time_role
@@ -55,7 +56,7 @@ def screen(frame: pd.DataFrame, keep: Iterable[str] = (), categories: Iterable[s
     kept, declared, index = set(keep), set(categories), frame.attrs.get("index")
     left_out = {}
     for name, column in frame.items():
-        if name in declared:
+        if name in declared or holds_arrays(column):
             continue
         reason = (
             "it is the index that pandas stored" if name in (index or ()) else _reason(column, name in kept)

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compose.files import StrPath
+from compose.primitives.cells import holds_files
 from compose.primitives.errors import ComposeError, ComposeWarning
 from compose.primitives.formula import format_constant
 from compose.tables.cells import (
@@ -27,6 +28,8 @@ from compose.tables.cells import (
 )
 from compose.tables.gaps import StatedGaps, among_codes, could_stand_in, doubtful_label, stand_in
 from compose.tables.grid import on_all_cores
+from compose.tables.long import Gatherer
+from compose.tables.names import find_names
 from compose.tables.numbers import Numbers
 from compose.tables.reading import Reading
 from compose.tables.source import open_source
@@ -34,6 +37,7 @@ from compose.tables.spelling import GAPS, GAPS_AMONG_NUMBERS, fold
 
 _PLAIN_NUMBER = r"^[+-]?(0|[1-9]\d*)([.,](0+|\d*[1-9]))?$"  # not 01 or 1.10, which a number would rewrite
 _EVIDENCE_ROWS = 2000
+_ANY = (-np.inf, np.inf)  # the range in which no value is doubted
 _FEW_WORDS = 300  # more different words than there are countries make no set of codes
 
 
@@ -70,9 +74,34 @@ class Table:
             if is_text(cells)
         ]
 
-    def frame(self, roles: Mapping[str, Callable[[str], Cells]], last_use: bool = False) -> pd.DataFrame:
-        """Each of these columns, read by its function. After the `last_use`, their text is gone."""
+        self._folder = os.path.dirname(path)
+        if (long := reading.get("long")) is not None and len(long) != 2:
+            raise ComposeError(
+                "--long takes the column of ids and the column of times, as in --long id,time."
+            )
+        self.long = find_names(self.names, long or ())
+        if self.long:
+            keys = self._lines({self.long[0]: self.codes, self.long[1]: partial(self.values, seen=_ANY)})
+            self._gatherer = Gatherer(*(keys[name] for name in self.long))
 
+    def frame(
+        self,
+        roles: Mapping[str, Callable[[str], Cells]],
+        last_use: bool = False,
+        channels: Collection[str] = (),
+    ) -> pd.DataFrame:
+        """Each of these columns, read by its function. After the `last_use`, their text is gone.
+
+        Of a long table, `channels` become recordings even where they never change.
+        """
+        if not self.long:
+            return self._lines(roles, last_use)
+        roles = {name: role for name, role in roles.items() if name != self.long[1]}
+        inputs = [name for name, role in roles.items() if role == self.values]
+        fixed = [name for name, role in roles.items() if role not in (self.stored, self.text, self.carried)]
+        return self._gatherer.gathered(self._lines(roles, last_use), inputs, fixed, channels)
+
+    def _lines(self, roles: Mapping[str, Callable[[str], Cells]], last_use: bool = False) -> pd.DataFrame:
         def column(name: str) -> Any:
             values = _for_pandas(roles[name](name))
             if last_use:
@@ -116,7 +145,7 @@ class Table:
             return cells
         bare = without(cells, GAPS_AMONG_NUMBERS)
         if not known and bare.null_count < len(bare) and all_match(bare, _PLAIN_NUMBER):
-            return self.values(name, seen=(-np.inf, np.inf) if pc.count_distinct(bare).as_py() < 3 else None)
+            return self.values(name, seen=_ANY if pc.count_distinct(bare).as_py() < 3 else None)
         counts = _counts(cells)
         if self._gaps.guessing and not known and (word := doubtful_label(counts)):
             raise ComposeError(
@@ -134,13 +163,25 @@ class Table:
         if is_text(cells):
             column = Numbers.find(cells)
             if column is None:
-                return self._words(name, cells, None)
+                return self._beside_the_table(cells) or self._words(name, cells, None)
             if column.sign:
                 self.signs[name] = column.sign
             cells = self._gaps.blank(name, column.read(self._mark(name, column, seen)))
         if self._gaps.guessing and is_number(cells):
             self._refuse_stand_in(name, cells, seen)
         return cells
+
+    def _beside_the_table(self, cells: Cells) -> Cells | None:
+        """If these name files of recordings from the table's own folder: their paths from ours."""
+
+        def path(name: str | None) -> str | None:
+            return (
+                os.path.join(self._folder, name.strip().replace("\\", "/")) if name and name.strip() else None
+            )
+
+        if not holds_files(pd.Series(map(path, cells[:100].to_pylist()), dtype=object)):
+            return None
+        return pa.chunked_array([list(map(path, cells.to_pylist()))], pa.large_string())
 
     def _checked(self, name: str) -> Cells:
         if cell := self.source.unsaved.get(name):

@@ -15,6 +15,7 @@ from openpyxl import Workbook, load_workbook
 
 from compose.envs.infer import infer_schema
 from compose.export import export
+from compose.export.plan import is_prepared
 from compose.model import Frontier, FrontierPoint, Model
 from compose.primitives.formula import parse
 from compose.primitives.library import Library
@@ -73,8 +74,10 @@ def _call(library, model, frame):
     number_columns, text_columns = names("compose_number_columns"), names("compose_text_columns")
     marks, chances, labels, cautions = names("compose_caution_texts"), [], [], []
     for row in frame.to_dict("records"):
-        numbers = (np.nan if pd.isna(row[x]) else in_days(row[x]) for x in number_columns)
-        numbers = (ctypes.c_double * len(number_columns))(*numbers)
+        numbers = [np.nan if pd.isna(row[x]) else in_days(row[x]) for x in number_columns]
+        for field in filter(is_prepared, model.used.fields):
+            numbers += _prepared(library, field, field.raw(pd.DataFrame([row]))[0])
+        numbers = (ctypes.c_double * len(numbers))(*numbers)
         texts = [None if pd.isna(row[x]) else str(row[x]).encode() for x in text_columns]
         texts = (ctypes.c_char_p * len(texts))(*texts)
         out, flags = (ctypes.c_double * len(model.classes))(), (ctypes.c_int * len(marks))()
@@ -85,6 +88,14 @@ def _call(library, model, frame):
         cautions.append("; ".join(mark for mark, flag in zip(marks, flags, strict=True) if flag))
     assert names("compose_classes") == list(map(str, model.classes))
     return np.array(chances), labels, cautions
+
+
+def _prepared(library, field, samples):
+    if field.layout.image or field.layout.filling == "none":
+        return samples.tolist()
+    given, values = (ctypes.c_double * len(samples))(*samples), (ctypes.c_double * field.width)()
+    library.compose_fill(given, len(samples), values, field.width, field.layout.filling == "stretch")
+    return list(values)
 
 
 def in_days(cell):

@@ -271,10 +271,15 @@ def test_other_faulty_sources():
     def mine(x: Scalar) -> Scalar:
         return np.log10(x)
 
+    @primitive(name="log")
+    def yours(x: Scalar) -> Scalar:
+        return np.log2(x)
+
+    assert Library(["arithmetic", mine])["log"] is Library([mine, "signal"])["log"] is mine
     for source, message in [
         ("arithmetics", "neither a .py file nor a built-in library"),
         (np.log, "Put @primitive above"),
-        (["arithmetic", mine], "Two primitives are called 'log'"),
+        ([yours, mine], "Two primitives are called 'log'"),
         (pickle, "declares no primitive"),
     ]:
         with pytest.raises(ComposeError, match=message):

@@ -22,7 +22,7 @@ def with_probes(inputs: Mapping[str, Array], rows: int) -> dict[str, Array]:
     if numeric:
         table = np.column_stack([probes[name] for name in numeric])
         # The move depends on the value alone, so ties stay ties and 0 stays 0.
-        table += _rounding_error(table) * np.sin(np.frexp(table)[0] * 1e9)
+        table += np.nan_to_num(_rounding_error(table) * np.sin(np.frexp(table)[0] * 1e9))
         ends = np.cumsum([probes[name][0].size for name in numeric])
         for name, part in zip(numeric, np.split(table, ends[:-1], axis=1), strict=True):
             probes[name] = part.reshape(probes[name].shape)
