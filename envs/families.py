@@ -12,6 +12,7 @@ from compose.envs.scoring.blocks import MAX_TERM_SIZE
 from compose.envs.scoring.chains import repeats, varied
 from compose.envs.scoring.scorer import Scorer, Task
 from compose.primitives.expression import Apply, Const, Expression, nodes
+from compose.primitives.operators import ADD, DIVIDE, MULTIPLY, SUBTRACT
 from compose.primitives.probe import quietly
 
 
@@ -24,6 +25,7 @@ class Family(NamedTuple):
         "edits",
         "regroupings",
         "wide edits",
+        "signomials",
         "insertions",
         "step",
         "repeats",
@@ -42,6 +44,11 @@ _STARTS = Family("starts", 0.0, 3000)
 _EDITS = Family("edits", USUAL_CHARGE, 5000)
 _REGROUPINGS = Family("regroupings", USUAL_CHARGE, 5000, likely=False)
 _WIDE_EDITS = Family("wide edits", USUAL_CHARGE + 3, 15_000, likely=False)
+# Each has the number of products, and of fits.
+_SIGNOMIALS = [
+    Family("signomials", USUAL_CHARGE + 3, 50_000, likely=False, detail=(1000, 200)),
+    Family("signomials", USUAL_CHARGE + 6, 300_000, likely=False, detail=(3000, 800)),
+]
 _INSERTIONS = Family("insertions", USUAL_CHARGE + 2, 20_000, likely=False)
 _REDUCTIONS = Family("reductions", USUAL_CHARGE + 2, 5000)
 _REPEATS = Family("repeats", USUAL_CHARGE + 0.5, 2000)
@@ -59,6 +66,9 @@ class Families:
     def __init__(self, scorer: Scorer, archive: Archive) -> None:
         self.scorer, self.archive, self.grammar, self.stock = scorer, archive, scorer.grammar, scorer.stock
         self._steps: dict[object, list[Family]] = {}
+        self._signomials = (
+            _SIGNOMIALS if {ADD, SUBTRACT, MULTIPLY, DIVIDE} <= {*self.grammar.primitives} else []
+        )
 
     def of(self, current: Expression | None) -> list[Family]:
         if current is None:
@@ -68,7 +78,7 @@ class Families:
             vectors = [node for node in nodes(current) if self.grammar.kind(node).width]
             edits = [_EDITS, _REGROUPINGS, _WIDE_EDITS]
             if not vectors:
-                return [*edits, *steps]
+                return [*edits, *self._signomials, *steps]
             late = [family._replace(charge=family.charge + _ARITHMETIC_LATE) for family in edits]
             return [_TUNING, *(_INSERTIONS._replace(detail=vector) for vector in vectors), *late, *steps]
         families = [*steps, _REDUCTIONS, _REPEATS]
@@ -89,6 +99,8 @@ class Families:
             case "wide edits":
                 leaders = tuple(entry.expression for entry in self.archive.best(_LEADERS, each=2))
                 return Task("edits", (kept, current, limit, family.sort, leaders))
+            case "signomials":
+                return Task("signomials", (kept, current, *family.detail))
             case "insertions":
                 return Task("insertions", (kept, current, family.detail))
             case "reductions":

@@ -10,6 +10,7 @@ _PROGRESS = 2.0  # nats; a term that betters the record by less is no progress
 _AGAIN = 0.3  # of the work that a record took, allowed for bettering it
 _LEAST = 0.01  # of the budget: about twenty expansions, which is what most laws take to show
 _PLAIN_RULE = 20.0  # nats of charge, or about four inputs; no rule that short is flawless by luck
+_NEARLY = 0.25  # of the loss; a law's first approximations leave about a tenth, and real labels far more
 _SOMETHING = 25.0  # nats beyond its charge that a term may gain while most of a pipeline is still missing
 # Nats in the labels at which a search of full depth can be believed: about 500 rows of a table, where deep
 # terms differ by little, or 100 recordings, where a pipeline is all or nothing.
@@ -49,6 +50,7 @@ def _share(game: Game) -> float:
         hope = min(hope, _SOMETHING / max(best.score, 1))  # unless much shows, and what is left is noise
     else:  # a law shows early, as a term that describes the labels more briefly than the plain sum
         hope = 3 * (left_by_sum / (left + best.charge) - 0.9)
+        hope = max(hope, 1 - left / (_NEARLY * full))  # or as one that is nearly flawless
     return max(min(max(hope, 0), 1) ** 2 * _depth(game), _LEAST * max(full / 130, 1))
 
 

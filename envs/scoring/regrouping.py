@@ -127,7 +127,7 @@ class Regrouper:
             total: Expression | None = None
             for part, weight in sorted(scaled.items(), key=lambda item: item[0] == _ONE):
                 if part == _ONE:
-                    part = Const(abs(weight))
+                    part = Const(abs(float(weight)))
                 elif is_flag(part) or abs(np.log(abs(weight))) > slack:
                     part = apply(MULTIPLY, abs(weight), part)
                 total = part if total is None else apply(ADD if weight > 0 else SUBTRACT, total, part)

@@ -13,10 +13,12 @@ from compose.envs.board import Board
 from compose.envs.scoring.bank import Bank, Call
 from compose.envs.scoring.blocks import NOTHING, Group, Scored, shortlist
 from compose.envs.scoring.chains import repeats, varied
+from compose.envs.scoring.circuit import Circuit
 from compose.envs.scoring.edits import Editor
 from compose.envs.scoring.objectives import CHARGE_RATE
 from compose.envs.scoring.reductions import Reducer
-from compose.envs.scoring.screening import Operands
+from compose.envs.scoring.screening import Operands, nominees
+from compose.envs.scoring.signomials import signomials
 from compose.envs.scoring.tuning import tuned
 from compose.envs.stock import Stock, unary
 from compose.primitives.expression import Apply, Expression, Input, nodes
@@ -27,6 +29,7 @@ Kept = tuple[Expression, ...]
 
 _PARTNERS = 16  # of each sort, tried exactly with every primitive
 _PROMOTION = 4.0  # nats beyond its own charge that a reduction must gain on the preview to go on
+_LAW_INPUTS = 5  # in a sum of products, or one more than the term has; each more halves the search's reach
 _PROMOTED = 4  # of the candidates tried on a part of the rows, the most that go on to all of them
 
 
@@ -85,6 +88,19 @@ class Scorer:
             blocks = chain(edited, self._editor.regrouped(circuit, self._far, repeat=False))
         found = shortlist(board, blocks, objective, limit, 4 * limit, slopes, new_order=True)
         return Result(shortlist(board, board.blocks([circuit.term]), objective, 1), found)
+
+    def signomials(self, kept: Kept, term: Expression, size: int, steps: int) -> Result:
+        """The term made anew as a sum of products, with the inputs that it seems to lack."""
+        board, objective = self.board, self.board.given(kept)
+        circuit = Circuit(board, term, objective)
+        if circuit.promise == -np.inf:
+            return Result(NOTHING, NOTHING)
+        own = {site.node for site in circuit.sites}.intersection(self.stock.leading)
+        named = (nominee.operand for nominee in nominees(circuit, [self._inputs], 6 * _LAW_INPUTS))
+        lacking = list(dict.fromkeys(item for item in named if item not in own))
+        sums = signomials(circuit, lacking[: max(_LAW_INPUTS - len(own), 1)], size, steps)
+        sums = filter(self.grammar.allows, sums)
+        return Result(NOTHING, shortlist(board, board.blocks(sums, Group.REPEAT), objective, _PROMOTED))
 
     def tuning(self, kept: Kept, term: Expression) -> Result:
         """The term with its parameters refined, as a move of its own."""
@@ -196,6 +212,10 @@ class Scorer:
         stock, bound = self.stock, map(Input, sorted(self.grammar.bound_inputs))
         partners = [*bound, *stock.leading[:_PARTNERS], *stock.flags[: 2 * _PARTNERS]]
         return Editor(self.board, list(dict.fromkeys(partners)))
+
+    @cached_property
+    def _inputs(self) -> Operands:
+        return Operands.of(self.board, self.stock.leading)
 
     @cached_property
     def _near(self) -> Operands:
