@@ -1,7 +1,7 @@
 """A term made anew as a sum of products of its own values.
 
-Against a threshold, most laws are such a sum: v*s/(k + s) > m is v - m*k/s > m. The parts only work together, so
-no chain of single edits leads there. A best-first search over sets of products does.
+Against a threshold, most laws are such a sum: v*s/(k + s) > m is v - m*k/s > m. The parts only work
+together, so no chain of single edits leads there. A best-first search over sets of products does.
 """
 
 from __future__ import annotations
