@@ -66,6 +66,7 @@ _ROUTES: list[tuple[str, str, Screen, Collection[str]]] = [
     ("POST", "/take-back", lists.take_back, MANAGER),
     ("GET", "/sheet", lists.sheet, MANAGER),
     ("POST", "/sheet", lists.record, MANAGER),
+    ("POST", "/hole", lists.record_one, MANAGER),
     ("GET", "/settings", settings.page, MANAGER),
     ("POST", "/settings", settings.save, MANAGER),
     ("POST", "/add", settings.add, MANAGER),

@@ -128,16 +128,18 @@ def _figure(value: Any) -> str:
 
 
 def decide(visit: Visit) -> Response:
-    site, id, action = visit.served.site, visit.text("id"), visit.text("action")
+    site, id, upheld = visit.served.site, visit.text("id"), visit.text("upheld")
+    action, grade = ("regrade", upheld) if upheld else (visit.text("action"), visit.text("grade"))
     if action not in ("regrade", "force", "postpone", "release"):
         raise FieldError("", "Choose to regrade, force, postpone or release.")
-    change: dict[str, Any] = {"grades": {id: visit.text("grade")}} if action == "regrade" else {action: [id]}
+    change: dict[str, Any] = {"grades": {id: grade}} if action == "regrade" else {action: [id]}
     with visit.served.writing, blaming("grade" if action == "regrade" else ""):
         head = site.state.head
         site.review(**change, who=visit.link.name, note=visit.text("note"))
         last = site.state.standing[-1]
     visit.served.retrain_soon()
     said = f"Changed: {history.summary(last)}." if last.number > head else "It was so already."
+    said = f"The grade of {id} stands." if upheld else said
     place = {"queue": visit.text("queue"), "from": visit.text("from")}
     return done(url("review", **place, id=visit.text("following") or id), said)
 

@@ -1,4 +1,4 @@
-"""The manager's side of a crew's day: lists and sheets out, and sheets in."""
+"""The manager's side of a crew's day: lists and sheets out, and results in."""
 
 import re
 import shutil
@@ -9,9 +9,9 @@ from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, Response
 
-from compose.dig import sheets
+from compose.dig import sheets, words
 from compose.dig.dispatch import HOLES
-from compose.dig.state import State
+from compose.dig.state import OPEN, State
 from compose.dig.wording import count
 from compose.primitives.errors import ComposeError
 from compose.web.manager import has_place
@@ -51,6 +51,7 @@ def page(visit: Visit) -> Response:
         address=visit.served.address,
         formats=_FORMATS if has_place(visit, state, degrees=True) else _FORMATS[:2],
         usual=HOLES,
+        results={"": "", **{word: word for word in words.RESULTS}, OPEN: "not dug after all"},
     )
 
 
@@ -111,3 +112,15 @@ def record(visit: Visit) -> Response:
         )
     notices = [as_sent(text, table) for text in (*notes, *passed_over, *receipt.notices)]
     return done("crews", str(receipt), notices)
+
+
+def record_one(visit: Visit) -> Response:
+    for name, missing in {"id": "Give the hole's id.", "result": "Choose a result."}.items():
+        if not visit.text(name):
+            raise FieldError(name, missing)
+    line = sheets.Report(
+        visit.text("id"), visit.text("result"), note=visit.text("note"), kind=visit.text("kind")
+    )
+    with visit.served.writing:
+        receipt = visit.served.site.record([line], correct=bool(visit.text("correct")), who=visit.link.name)
+    return done("crews", str(receipt), receipt.notices)
