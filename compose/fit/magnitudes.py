@@ -9,6 +9,7 @@ from compose.primitives.kinds import Array
 from compose.primitives.operators import ADD, DIVIDE, GREATER, LESS, MULTIPLY, SUBTRACT
 
 _MOST_DIGITS = 12  # a product of three such columns still lies within float32's 1e38
+_LARGEST = 1e305  # past this the factors of a product stay with its parts, since theirs would overflow
 
 
 def factors(inputs: Mapping[str, Array], exempt: Collection[str]) -> dict[str, float]:
@@ -32,9 +33,9 @@ def in_own_units(expression: Expression, factors: Mapping[str, float]) -> Expres
             return factors.get(node.name, 1.0) if isinstance(node, Input) else 1.0, node
         primitive, (scales, arguments) = node.primitive, zip(*parts, strict=True)
         if primitive in (MULTIPLY, DIVIDE):
-            return scales[0] * (scales[1] if primitive == MULTIPLY else 1 / scales[1]), Apply(
-                primitive, arguments
-            )
+            scale = scales[0] * scales[1] if primitive == MULTIPLY else scales[0] / scales[1]
+            if 1 / _LARGEST < scale < _LARGEST:
+                return scale, Apply(primitive, arguments)
         shared = 1.0
         if primitive in (ADD, SUBTRACT, GREATER, LESS):
             shared = scales[isinstance(arguments[0], Const)]

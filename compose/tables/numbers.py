@@ -37,6 +37,8 @@ class Numbers:
         cells = without(cells, GAPS_AMONG_NUMBERS)
         if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
             cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\N{MINUS SIGN}", "-")
+        if pc.any(pc.ends_with(cells, "-")).as_py():  # as ledgers write a loss; 2- may be a school mark
+            cells = pc.replace_substring_regex(cells, r"^(\d[\d.,' ]*[.,]\d+)-$", r"-\1")
         cells, sign = _undressed(cells)
         marks = "".join(mark for mark, pattern in _PATTERNS.items() if all_match(cells, pattern))
         if marks or cast(cells, pa.float64()) is not None:

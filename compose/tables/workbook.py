@@ -4,12 +4,11 @@ import io
 import re
 import zipfile
 import zlib
-from contextlib import suppress
 from functools import reduce
 from typing import Any
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from compose.primitives.errors import ComposeError
 from compose.tables.grid import MAX_CELLS, Grid, check_width
@@ -26,7 +25,11 @@ class Workbook:
             self._archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
             self._check_extent()
             book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-            self._sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            # Only OpenDocument files have this part, and Calamine cannot read their merged cells.
+            self._merging = not (self._archive and "mimetype" in self._archive.namelist())
+            self._sheets = {
+                n: book.get_sheet_by_name(n, load_merged_cells=self._merging) for n in book.sheet_names
+            }
         except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
             raise ComposeError(
                 f"it is not a workbook that can be opened ({error}). Save it again."
@@ -45,9 +48,8 @@ class Workbook:
         cells = sheet.to_python(skip_empty_area=False, nrows=rows)
         check_width(len(cells[0]) if cells else 0)
         unsaved = self._unsaved(name, cells) if rows is None else {}
-        with suppress(MergedCellsNotSupported):  # in OpenDocument files
-            if ranges := sheet.merged_cell_ranges:
-                _fill_merged(cells, ranges)
+        if self._merging and (ranges := sheet.merged_cell_ranges):
+            _fill_merged(cells, ranges)
 
         def spelled(cell: object) -> str:
             return (

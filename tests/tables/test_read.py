@@ -77,6 +77,7 @@ SAME = {
     "spaces": CLEAN.replace(",", ", ").replace("Smith,  ", "Smith, ").replace("\n", " \n"),
     "letter case": CLEAN.replace("900,yes", "900,YES "),
     "minus sign": CLEAN.replace("-1", "\N{MINUS SIGN}1"),
+    "trailing minus": CLEAN.replace("-1.125", "1.125-"),
     "whole numbers with a point": CLEAN.replace("34", "34.0"),
     **{
         f"gap {gap}": CLEAN.replace("29,,", f"29,{gap},")

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from compose import ComposeError
+from compose import ComposeClassifier, ComposeError
 from compose.primitives.errors import ComposeWarning
 from compose.tables.screen import screen
 
@@ -119,3 +119,10 @@ def test_dressed_numbers_become_neither_categories_nor_ids(cells):
 def test_a_stand_in_for_a_gap_in_a_frame_is_named():
     with pytest.warns(ComposeWarning, match="-999 in column 'dose'"):
         assert screen(pd.DataFrame({"dose": [*AMOUNTS, -999]})) == {}
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_a_column_whose_square_overflows_gives_the_same_rule(scale):
+    table = pd.DataFrame({"a": np.linspace(1, 20, ROWS), "b": AMOUNTS})
+    scaled, labels = table.assign(a=table["a"] * scale), table["a"] * table["b"] > 50
+    assert ComposeClassifier(effort=0.2).fit(scaled, labels).score(scaled, labels) == 1
