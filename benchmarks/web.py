@@ -93,19 +93,20 @@ def _make(path: Path, anomalies: int) -> dict[str, bool]:
 
 
 def _watch_memory(server: Server, peak: list[float], over: threading.Event) -> None:
-    """The server and its worker together. Pages that they share count twice."""
+    """The server and its worker together: resident, and with the libraries that they share counted once."""
     process = psutil.Process(server.process.pid)
     while not over.wait(0.05):
         with suppress(psutil.NoSuchProcess):
-            used = sum(one.memory_info().rss for one in (process, *process.children(recursive=True)))
-            peak[0] = max(peak[0], used / 1e6)
+            each = [one.memory_info() for one in (process, *process.children(recursive=True))]
+            resident, files = sum(one.rss for one in each), [one.shared for one in each]  # needs Linux
+            peak[:] = max(peak[0], resident / 1e6), max(peak[1], (resident - sum(files) + max(files)) / 1e6)
 
 
 def measure(path: Path, anomalies: int) -> None:
     truth = _make(path, anomalies)
     times: dict[str, list[float]] = {}
     cpu: dict[str, float] = {}
-    peak, over = [0.0], threading.Event()
+    peak, over = [0.0, 0.0], threading.Event()
     with closing(Server(path)) as server, ThreadPoolExecutor(9) as pool:
         try:
             pool.submit(_watch_memory, server, peak, over)
@@ -142,7 +143,7 @@ def measure(path: Path, anomalies: int) -> None:
             while_busy(
                 lambda: _timed(server.link + "lists", next_list), "a result, while retraining", crews[5]
             )
-            at_work = peak[0]
+            at_work = peak.copy()
             report = {"as": "html"}
             while_busy(
                 lambda: times.setdefault("(writing the report)", [_timed(server.link + "file", report)]),
@@ -158,7 +159,8 @@ def measure(path: Path, anomalies: int) -> None:
             f"{label:34}{statistics.median(seconds):8.3f}{max(seconds):8.3f}",
             f"{cpu[label]:10.2f}" if label in cpu else "",
         )
-    print(f"Peak memory of both processes: {at_work:,.0f} MB; with the report, {peak[0]:,.0f} MB")
+    for label, (resident, once) in {"at work": at_work, "with the report": peak}.items():
+        print(f"Peak memory {label}: {resident:,.0f} MB resident, {once:,.0f} MB with shared files once")
 
 
 if __name__ == "__main__":

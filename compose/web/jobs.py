@@ -5,6 +5,7 @@ from typing import Any
 
 from compose.dig import listing, survey
 from compose.dig.project import DigProject
+from compose.primitives.errors import ComposeError
 from compose.tables.read import read_table
 from compose.tables.reading import Reading
 from compose.web.columns import Column, described
@@ -15,6 +16,14 @@ _TOP = 5  # anomalies shown from the top of a new site's list
 
 def retrain(bench: Bench) -> None:
     bench.site.retrain(bench.progress)
+
+
+def hand_out(bench: Bench, holes: int | None, **order: Any) -> int:
+    """Gives the number of holes handed out, by a ranking that has seen the news."""
+    retrain(bench)
+    if not (listed := len(bench.site.next(holes, **order))):
+        raise ComposeError(bench.site.status().why_no_list())
+    return listed
 
 
 def set_rules(bench: Bench, changes: dict[str, Any]) -> None:

@@ -14,6 +14,7 @@ from compose.dig.dispatch import HOLES
 from compose.dig.state import OPEN, State
 from compose.dig.wording import count
 from compose.primitives.errors import ComposeError
+from compose.web import jobs
 from compose.web.manager import has_place
 from compose.web.visit import FieldError, Visit, as_sent, done
 
@@ -60,8 +61,9 @@ def hand_out(visit: Visit) -> Response:
     crews = [*map(str, visit.fields.getlist("crew")), *visit.lines("crews", ",\n")]
     if not crews:
         raise FieldError("crews", "Choose a crew, or name a new one.")
-    served.retrain()
-    listed = served.site.next(
+    listed = served.worker.run(
+        "Retraining, then choosing holes" if served.site.state.stale else "Choosing holes",
+        jobs.hand_out,
         holes,
         budget=budget,
         crews=crews,
@@ -70,11 +72,9 @@ def hand_out(visit: Visit) -> Response:
         who=visit.link.name,
         crew=crews[0] if len(crews) == 1 else None,
     )
-    if listed.empty:
-        raise ComposeError(served.site.status().why_no_list())
     for crew in crews:
         served.grant("crew", crew)
-    return done("crews", f"Handed out {count(len(listed), 'hole')}.")
+    return done("crews", f"Handed out {count(listed, 'hole')}.")
 
 
 def take_back(visit: Visit) -> Response:

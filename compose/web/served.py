@@ -1,5 +1,6 @@
 """The site that one server serves, and what goes on behind its pages."""
 
+import gc
 import tempfile
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -78,14 +79,11 @@ class Served:
         """An empty folder that only this account can read. It goes when the server stops."""
         return Path(tempfile.mkdtemp(dir=self._scratch.name))
 
-    def retrain(self) -> None:
-        """Bring the ranking up to date, and wait for it."""
+    def _retrain(self) -> None:
         try:
-            if self.site.state.stale:
-                self.worker.run("Retraining", jobs.retrain)
+            self.worker.run("Retraining", jobs.retrain)
         except ComposeError as error:
             self.failure = str(error)
-            raise
 
     def retrain_soon(self) -> None:
         self._wanted, self.failure = True, ""
@@ -94,6 +92,7 @@ class Served:
     def picture(self, name: str) -> str | None:
         """The report's "map", or its curve of finds."""
         with self._drawing:
+            gc.collect()  # the last figure is a cycle, which holds a copy of every anomaly's place
             state = self.site.state
             if name == "map":
                 return self.kept(name, version(state), lambda: map_picture(state, self.site.measurements()))
@@ -102,15 +101,19 @@ class Served:
     def warm(self) -> None:
         """Read each new survey at once, and load the plotting library, so that no page has to."""
         if self.exists:
-            state = self.site.state
-            self.kept("warm", state.surveys[-1], lambda: (self.site.explain(state.ids[0]), self.picture("")))
+            self.kept("warm", self.site.state.surveys[-1], self._warm)
+
+    def _warm(self) -> None:
+        self.site.explain(self.site.state.ids[0])
+        self.picture("")
+        gc.freeze()  # a sweep through all that is loaded by now would stall some request for 0.15 s
 
     def watch(self) -> None:
         """Retrain when asked, or when the site says that it is due. A failure waits for the next change."""
         seen = 0
         while not self._stopping:
             wanted, self._wanted = self._wanted, False
-            with suppress(ComposeError):  # pages show a failure, and say so if the file cannot be read
+            with suppress(ComposeError):  # pages say so if the file cannot be read
                 self.warm()
                 give_back_memory()
                 if self.exists and not (state := self.site.state).stale:
@@ -118,7 +121,7 @@ class Served:
                 elif self.exists and (wanted or state.head != seen):
                     seen = state.head
                     if wanted or self.site.due:
-                        self.retrain()
+                        self._retrain()
             self._wake.wait(_GLANCE)
             self._wake.clear()
 

@@ -112,7 +112,12 @@ def _work(pipe: Connection, path: Path, primitives: Sequence[str]) -> None:
     with suppress(psutil.AccessDenied):  # it is lower already
         psutil.Process().nice(_LOW_PRIORITY)
     threading.Thread(target=_leave_with_the_server, daemon=True).start()
-    bench = Bench(path, primitives, lambda share: pipe.send(("progress", share)))
+
+    def progress(share: float) -> None:
+        give_back_memory()
+        pipe.send(("progress", share))
+
+    bench = Bench(path, primitives, progress)
     with suppress(EOFError, BrokenPipeError):
         while True:
             job, arguments, keywords = pipe.recv()

@@ -90,6 +90,36 @@ def test_every_screen_keeps_text_as_text_and_can_be_read(office, visit, survey, 
         assert tab.locator("input:not([type=hidden]), select, textarea").evaluate_all(unnamed) == 0
 
 
+def test_the_manager_records_one_hole_and_mends_it(office, visit):
+    office = office()
+    tab, hole = visit(office.manager + "crews"), office.holes("north")[0]
+    form = tab.get_by_role("form", name="Record one hole")
+    for result in ("target", "empty"):
+        form.get_by_label("Its id").fill(hole)
+        form.locator("[name=result]").select_option(result)
+        form.get_by_role("button").click()
+        expect(tab.locator("#said")).to_contain_text("Recorded 1 target")
+    expect(form.locator("[data-field=correct] #error")).to_contain_text("on record as target")
+    form.get_by_label("Replace its result").check()
+    form.get_by_role("button").click()
+    expect(tab.locator("#said")).to_contain_text("1 empty")
+    assert [(line["who"], line["results"]) for line in office.site.log()[2:]] == [
+        ("Mara", {hole: "target"}),
+        ("Mara", {hole: "empty"}),
+    ]
+
+
+def test_a_grade_that_the_expert_upholds_is_no_longer_doubtful(office, visit, survey):
+    frame = survey[0].copy()
+    frame.loc[frame["a"].idxmin(), "grade"] = 0.9
+    office, odd = office(frame, crews=["north"]), frame["id"][frame["a"].idxmin()]
+    tab = visit(office.link("expert", "Eli") + f"review?id={odd}")
+    tab.get_by_role("button", name="The grade stands").click()
+    expect(tab.locator("#said")).to_have_text(f"The grade of {odd} stands.")
+    assert office.site.state.standing[-1].body == {"grades": {odd: 0.9}}
+    assert odd not in set(office.site.inconsistent()["id"])
+
+
 def test_undo_takes_back_only_what_the_manager_saw(office):
     office = office()
     office.site.record({office.holes("north")[0]: "empty"})
