@@ -65,7 +65,7 @@ _DRAWS = 50  # tries at a legal move; units may rule out most
 class Families:
     def __init__(self, scorer: Scorer, archive: Archive) -> None:
         self.scorer, self.archive, self.grammar, self.stock = scorer, archive, scorer.grammar, scorer.stock
-        self._steps: dict[object, list[Family]] = {}
+        self._steps: dict[object, tuple[Any, ...]] = {}
         self._signomials = (
             _SIGNOMIALS if {ADD, SUBTRACT, MULTIPLY, DIVIDE} <= {*self.grammar.primitives} else []
         )
@@ -159,10 +159,12 @@ class Families:
         bound = getattr(built, "name", None) in self.grammar.bound_inputs
         if (key := (self.grammar.kind(built), bound and built)) not in self._steps:
             with quietly():
-                self._steps[key] = [
-                    Family(
-                        "step", call.charges[index] + _FINER * (not coarse), _STEP_WORK, coarse, (call, index)
-                    )
-                    for call, index, coarse in self.scorer.steps(built)
-                ]
-        return self._steps[key]
+                steps = self.scorer.steps(built)
+            charges = np.array([call.charges[index] + _FINER * (not coarse) for call, index, coarse in steps])
+            added = self.grammar.in_context([(call.primitive, call.settings) for call, _, _ in steps])
+            self._steps[key] = steps, charges, added
+        steps, charges, added = self._steps[key]
+        return [
+            Family("step", charge, _STEP_WORK, coarse, (call, index))
+            for (call, index, coarse), charge in zip(steps, (charges + added(built)).tolist(), strict=True)
+        ]

@@ -5,17 +5,19 @@ it sets a term's prior weight in the finish.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from math import inf, isfinite, log
+from math import inf, isfinite, log, prod
 from numbers import Real
 
 import numpy as np
 
-from compose.envs.prior import DOUBT, Prior, Steps, cues, main_operand, settings_of
+from compose.envs.building_blocks import as_blocks, blocks_of, expanded, parts_of
+from compose.envs.odds import Odds, Steps
+from compose.envs.prior import Prior, main_operand, settings_of, shipped_prior
 from compose.envs.resolution import coarse_to_fine
 from compose.envs.rules import Rules
-from compose.envs.traits import reads_vectors, traits
+from compose.envs.traits import reads_vectors
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply, Const, Expression, nodes
 from compose.primitives.kinds import Array, Operand, Setting
@@ -30,11 +32,8 @@ SCALING_CHARGE = CONSTANT_CHARGE + OPERATOR_CHARGE  # for "k*"
 THRESHOLD_CHARGE = 3.5  # for turning a term into a yes-or-no rule
 HINT_CHARGE = 0.5  # a hint is one candidate, not one of many
 
-_EXPERTS_MASS = 2.0  # a function that someone chose for the field is likelier than everyday arithmetic
 _GRID_OVERLAP = 0.7  # neighbouring parameter values give much the same term, so n count as n**0.7
 _TIE_BREAK = 0.02  # of equal rules, a*b/c reads better than c/a/b
-_RECORDING = 64  # samples; on a shorter curve, filters and spectra mean little, so it has habits of its own
-_MEMORY = {"scalar": 1, "curve": 4, "recording": 4}  # steps that a move's charge may depend on
 
 
 class Grammar(Rules):
@@ -44,7 +43,7 @@ class Grammar(Rules):
         hints: Formulas that the expert expects to matter.
         costs: By a primitive's name, how many times less likely it is than it would be.
         forbid: Nestings such as "exp(exp(x))": the inner primitive may stand nowhere inside the outer.
-        prior: Which moves tend to follow which. A trained agent supplies its own.
+        prior: Which moves tend to follow which. By default the shipped one; a trained agent has its own.
     """
 
     def __init__(
@@ -66,15 +65,16 @@ class Grammar(Rules):
             self._forbidden.setdefault(outer, set()).add(inner)
         self._bound = {spec.name for spec in self.primitives if all(slot.column for slot in spec.operands)}
         self._widest = max((field.width for field in schema.fields), default=1)
-        self._vector_widths = sorted({len(f.columns) for f in schema.fields if f.role == "vector"})
-        self.prior = prior or Prior()
-        self._vector_domain = "recording" if self._widest >= _RECORDING else "curve"
-        self._memory = {
-            vectors: _MEMORY[domain] * self.prior.knows(domain)
-            for vectors, domain in ((False, "scalar"), (True, self._vector_domain))
-        }
-        self._reads_vectors = {spec.name: reads_vectors(spec) for spec in self.primitives}
-        self._shares: dict[tuple[bool, Steps | None], dict[Primitive, float]] = {}
+        self.prior = prior or shipped_prior()
+        usable = [spec for spec in self.primitives if spec.name not in self.unusable]
+        self.blocks = list(blocks_of(self.prior.blocks, usable))
+        for block in self.blocks:
+            self.admit(block)
+        self.widths = sorted({field.width for field in schema.fields if field.role == "vector"})
+        self._odds = [
+            Odds(self.primitives, vectors, self.widths, self.prior, self._cost) for vectors in (False, True)
+        ]
+        self._odds_of = {spec.name: odds for odds in self._odds for spec in odds.rivals}
         self._setting_charges: dict[tuple[Primitive, tuple[Setting, ...]], float] = {}
         self._move_charges: dict[object, float] = {}
         self._charges: dict[Expression, float] = {}
@@ -106,24 +106,34 @@ class Grammar(Rules):
             after: The operand that it is applied to. Without it, the charge is that on any operand.
             settings: The parameters' values. Without them, the charge is that of a typical setting.
         """
-        steps = self._steps(after, self._memory[self._reads_vectors.get(primitive.name, False)])
+        odds = self._odds_of.get(primitive.name)
+        steps = odds.steps(after) if odds and odds.learnt and after is not None else None
         key = (primitive.name, steps, settings if self.prior.values else ())
         if (charge := self._move_charges.get(key)) is None:
             charge = self._move_charges[key] = self._move_charge(primitive, steps, key[2])
         return charge
 
-    def context(self, after: Expression) -> Steps | None:
-        """Operands with equal contexts give each move on them the same charge."""
-        return self._steps(after, self._memory[bool(self.kind(after).width)])
+    def in_context(
+        self, moves: Sequence[tuple[Primitive, tuple[Setting, ...]]]
+    ) -> Callable[[Expression], Array]:
+        """For many moves with their settings: a function of their operand, which gives what `move_charge`
+        adds to each for knowing both.
+        """
+        fixed = np.array([self.move_charge(f, None, settings) - self.move_charge(f) for f, settings in moves])
+        groups = []
+        for odds in (odds for odds in self._odds if odds.learnt):
+            places = np.array([odds.places.get(f.name, -1) for f, _ in moves], np.intp)
+            groups += [(odds, places >= 0, places[places >= 0])] if (places >= 0).any() else []
 
-    @staticmethod
-    def _steps(after: Expression | None, memory: int) -> Steps | None:
-        if after is None or not memory:
-            return None
-        steps: Steps = ()
-        while isinstance(after, Apply) and len(steps) < memory:
-            steps, after = (*steps, after.primitive), main_operand(after)
-        return steps
+        def added(after: Expression) -> Array:
+            total = fixed.copy()
+            for odds, own, places in groups:
+                total[own] += np.log((1 + 1 / odds.shares(odds.steps(after))) / (1 + 1 / odds.shares(None)))[
+                    places
+                ]
+            return total
+
+        return added
 
     def _move_charge(self, primitive: Primitive, steps: Steps | None, settings: tuple[Setting, ...]) -> float:
         if primitive not in self._settings:
@@ -131,7 +141,8 @@ class Grammar(Rules):
         if primitive.name in self._bound:
             choice = max(log(2 * self._costs.get(primitive.name, 1.0)), 0.0)
         else:
-            choice = log(1 + 1 / self._shares_of(reads_vectors(primitive), steps)[primitive])
+            odds = self._odds_of[primitive.name]
+            choice = log(1 + 1 / odds.shares(steps)[odds.places[primitive.name]])
         return choice + self._setting_charge(primitive, settings) + _TIE_BREAK * (primitive == DIVIDE)
 
     def _setting_charge(self, primitive: Primitive, settings: tuple[Setting, ...]) -> float:
@@ -145,35 +156,12 @@ class Grammar(Rules):
             self._setting_charges[primitive, settings] = max(charge, 0.0)
         return self._setting_charges[primitive, settings]
 
-    def _shares_of(self, vectors: bool, steps: Steps | None) -> dict[Primitive, float]:
-        if (vectors, steps) not in self._shares:
-            rivals, shares = self.rivals(vectors)
-            if self._memory[vectors]:
-                odds = np.array(self.prior.log_odds(*self.described(vectors, steps)))
-                learnt = shares * np.exp(odds - odds.max())
-                shares = DOUBT * shares + (1 - DOUBT) * learnt / learnt.sum()
-            self._shares[vectors, steps] = dict(zip(rivals, shares.tolist(), strict=True))
-        return self._shares[vectors, steps]
+    def _cost(self, primitive: Primitive) -> float:
+        return prod(self._costs.get(part.name, 1.0) for part in parts_of(primitive))
 
-    def rivals(self, vectors: bool) -> tuple[list[Primitive], Array]:
-        """The primitives that read vectors, or the others, and their shares before any habit."""
-        rivals = [f for f in self.primitives if reads_vectors(f) == vectors and f.name not in self._bound]
-        masses = np.array(list(map(self._mass, rivals)))
-        return rivals, masses / masses.sum()
-
-    def described(self, vectors: bool, steps: Steps | None) -> tuple[list[str], list[tuple[str, ...]]]:
-        """A choice as a prior sees it: the cues, and the marks of each rival."""
-        domain = self._vector_domain if vectors else "scalar"
-        before = None if steps is None else list(map(self.marks, steps))
-        moves = [(*self.marks(f), *["again"] * (f in (steps or ()))) for f in self.rivals(vectors)[0]]
-        return cues(domain, before), moves
-
-    def marks(self, primitive: Primitive) -> tuple[str, ...]:
-        """Its measured traits, and last its name, to which only a user's own prior gives any weight."""
-        return *traits(primitive, self._vector_widths), f"{primitive.name}()"
-
-    def _mass(self, primitive: Primitive) -> float:
-        return (1.0 if primitive.general else _EXPERTS_MASS) / self._costs.get(primitive.name, 1.0)
+    def expanded(self, expression: Expression) -> Expression:
+        """In the library's own primitives, with no building block."""
+        return expanded(expression) if self.blocks else expression
 
     def charge(self, expression: Expression) -> float:
         """Minus the log of the expression's prior; infinite if it holds a forbidden nesting."""
@@ -184,11 +172,20 @@ class Grammar(Rules):
         return charge
 
     def _charge(self, node: Apply) -> float:
+        """That of its cheapest description, however it is written."""
+        if self.blocks and (plain := expanded(node)) != node:
+            return self.charge(plain)
         banned = self._forbidden.get(node.primitive.name)
         if banned and any(
             isinstance(n, Apply) and n.primitive.name in banned for n in nodes(*node.arguments)
         ):
             return inf
+        charge = self._as_written(node)
+        if self.blocks and charge < inf:
+            return min([charge, *map(self._as_written, as_blocks(node, self.blocks))])
+        return charge
+
+    def _as_written(self, node: Apply) -> float:
         settings = settings_of(node) if self.prior.values else ()
         charge = self.move_charge(node.primitive, main_operand(node), settings)
         for slot, argument in zip(node.primitive.arguments, node.arguments, strict=True):
@@ -198,7 +195,8 @@ class Grammar(Rules):
 
     def allows(self, expression: Expression) -> bool:
         """Whether a search may propose it."""
-        return (expression in self._hinted or self.legal(expression)) and self.charge(expression) < inf
+        plain = self.expanded(expression)
+        return (plain in self._hinted or self.legal(plain)) and self.charge(plain) < inf
 
     def forget(self) -> None:
         super().forget()

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from math import log
+from pathlib import Path
 
 import numpy as np
 
+from compose.envs.building_blocks import Pattern
 from compose.primitives.expression import Apply, Const, Expression
 from compose.primitives.kinds import Choices, Parameter, Range, Setting
 from compose.primitives.spec import Primitive
 
+SHIPPED = Path(__file__).with_name("shipped_prior.json")
 # The share of each choice that stays as if nothing were learnt. Where the habits are wrong, a move then
 # costs at most -log(DOUBT) more; where they are right, it saves little less than it could.
 DOUBT = 0.15
 _BANDWIDTH = 0.06  # of a range: how far a value that was seen vouches for its neighbours
 _UNSEEN_VALUES = 4  # the flat prior over a parameter counts as this many values
-
-Steps = tuple[Primitive, ...]  # those that made an operand, the last first; () for an input
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,14 @@ class Prior:
     """With no arguments it knows nothing, and every move is as likely as the library alone makes it.
 
     Args:
-        weights: By a cue and then a mark of the move, what is added to the move's log odds. See `cues`.
+        weights: By a cue and then a mark of the move, what is added to the move's log odds. See `Odds`.
         values: By "primitive.parameter", the values that it took.
+        blocks: By name, the chains that count as one move.
     """
 
     weights: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     values: Mapping[str, Sequence[Setting]] = field(default_factory=dict)
-
-    def knows(self, domain: str) -> bool:
-        return any(cue.startswith(f"{domain}:") for cue in self.weights)
+    blocks: Mapping[str, Pattern] = field(default_factory=dict)
 
     def log_odds(self, cues: Iterable[str], moves: Iterable[Sequence[str]]) -> list[float]:
         """For each move, given as its marks."""
@@ -55,6 +57,12 @@ class Prior:
                 learnt = (_UNSEEN_VALUES + _votes(parameter, value, seen)) / (_UNSEEN_VALUES + len(seen))
                 ratio *= DOUBT + (1 - DOUBT) * learnt
         return ratio
+
+
+@cache
+def shipped_prior() -> Prior:
+    """The habits of signal processing at large, over traits alone. `benchmarks.practice` learns them."""
+    return Prior(json.loads(SHIPPED.read_bytes()))
 
 
 def _votes(parameter: Parameter, value: Setting, seen: list[Setting]) -> float:
@@ -82,13 +90,3 @@ def main_operand(node: Apply) -> Expression:
 def settings_of(node: Apply) -> tuple[Setting, ...]:
     pairs = zip(node.primitive.arguments, node.arguments, strict=True)
     return tuple(a.value for slot, a in pairs if isinstance(slot, Parameter) and isinstance(a, Const))
-
-
-def cues(domain: str, steps: Sequence[Sequence[str]] | None) -> list[str]:
-    """What a move's odds may depend on, given the marks of the steps before it, if they are known."""
-    if steps is None:
-        return [f"{domain}: any operand"]
-    found = ["always", f"{len(steps)} steps"]
-    found += [f"after {mark}" for last in steps[:1] for mark in last]
-    found += [f"since {mark}" for earlier in steps[1:] for mark in earlier]
-    return [f"{domain}: {cue}" for cue in dict.fromkeys(found)]

@@ -91,6 +91,11 @@ class Rules:
             if not working or result_width(primitive, width) is not None:
                 check(primitive, width)
 
+    def admit(self, primitive: Primitive) -> None:
+        """One more primitive, made of those that were checked."""
+        self.primitives.append(primitive)
+        self._settings[primitive] = _grid(primitive)
+
     def settings(self, primitive: Primitive) -> list[tuple[Setting, ...]]:
         """The fine grid of its parameters."""
         return self._settings[primitive]

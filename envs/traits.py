@@ -8,7 +8,7 @@ import numpy as np
 
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array, Range
-from compose.primitives.probe import quietly
+from compose.primitives.probe import habits, quietly
 from compose.primitives.spec import Primitive
 
 _WIDTH = 256  # of the trial signals, where a primitive takes any width
@@ -90,7 +90,7 @@ def _behaviour(primitive: Primitive, width: int, sort: str) -> dict[str, bool]:
         "wants positive": wants_positive,
     }
     if not reads_vectors(primitive):
-        return found
+        return found | _arithmetic(primitive)
     found |= {
         "offset-free": same["raised"],
         "timeless": same["reversed"],
@@ -109,13 +109,25 @@ def _behaviour(primitive: Primitive, width: int, sort: str) -> dict[str, bool]:
         "smooths": alone and dulls and not same["raised"] and not same["negated"],
         "selects a band": linear and dulls and same["raised"],
         "sharpens": linear and not dulls and same["raised"],
-        "rectifies": same["negated"] and not same["reversed"] and not logarithmic,
+        "rectifies": alone and same["negated"] and not same["reversed"] and not logarithmic,
         "spectral": same["reversed"] and bool(tone.max() > 4 * tone.std()),
     }
 
 
+def _arithmetic(primitive: Primitive) -> dict[str, bool]:
+    found = habits(primitive, 0)
+    powers = [power or 0 for power in found.powers]
+    return {
+        "symmetric": found.symmetric,
+        "shifts": found.shifts,
+        "scales": all(powers),
+        "inverts": min(powers) < 0,
+        "steepens": max(powers) > 1,
+    }
+
+
 def _outputs(primitive: Primitive, trials: dict[str, Array], partner: Array) -> dict[str, Array]:
-    """One call on all the trials, each as the first operand, with the parameters in mid-range."""
+    """One call on all the trials, each as the first operand, with the parameters just off mid-range."""
     first = np.concatenate(list(trials.values()))
     operands = [first, *(np.tile(partner, (len(trials), 1)) for _ in primitive.operands[1:])]
     operands = [
@@ -123,7 +135,7 @@ def _outputs(primitive: Primitive, trials: dict[str, Array], partner: Array) -> 
         for slot, values in zip(primitive.operands, operands, strict=True)
     ]
     count = len(primitive.parameters) + 1
-    settings = [slot.at((index + 1) / count) for index, slot in enumerate(primitive.parameters)]
+    settings = [slot.at((index + 0.8) / count) for index, slot in enumerate(primitive.parameters)]
     result = primitive(*primitive.arrange(operands, settings)).astype(np.float64)
     if result.shape[:1] != first.shape[:1] or not result.size:
         raise ValueError("it does not suit this width")

@@ -75,6 +75,9 @@ def explore(
         [entry.expression for later in (False, True) for entry in pool.best(_DEEP, 8, later)],
     )
     leading = list(dict.fromkeys(core(entry.expression) for entry in pool.best(4 * _FINALISTS, each=3)))
+    simple, deep, leading = (
+        list(dict.fromkeys(map(board.grammar.expanded, terms))) for terms in (simple, deep, leading)
+    )
     if interrupted:  # a slow primitive must not hold up the finish either
         within = set(clock.affordable([*leading[:2], *simple], board.problem.rows, _LAST_CALLS))
         simple, deep, leading = (

@@ -212,7 +212,8 @@ def _search(
     if needed > (settings.max_nodes or inf):
         raise ComposeError(f"The required terms need {needed} nodes, but max_nodes is {settings.max_nodes}.")
     stated = _distinct([*required, *hints, *chain.from_iterable(map(summands, hints))])
-    grammar = Grammar(schema, library, stated, settings.primitive_costs, settings.forbid)
+    prior = getattr(agent, "prior", None)
+    grammar = Grammar(schema, library, stated, settings.primitive_costs, settings.forbid, prior)
     seed = int(
         np.random.default_rng().integers(2**32) if settings.random_state is None else settings.random_state
     )

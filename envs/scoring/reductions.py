@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class Menu(NamedTuple):
     entries: list[tuple[Call, int]]
     charges: Array
     plain: Array  # the places of those that take no parameter
+    added: Callable[[Expression], Array]  # to the charges, for the steps that made the vector
 
     def build(self, vector: Expression, place: int) -> Expression:
         call, index = self.entries[place]
@@ -56,7 +57,8 @@ class Reducer:
             ]
             charges = np.array([call.charges[index] for call, index in entries])
             plain = np.flatnonzero([not (call.settings or call.choices.size) for call, _ in entries])
-            self._menus[kind] = Menu(entries, charges, plain)
+            added = self.grammar.in_context([(call.primitive, call.settings) for call, _ in entries])
+            self._menus[kind] = Menu(entries, charges, plain, added)
         return self._menus[kind]
 
     def reduced(self, vectors: Sequence[Expression]) -> list[Array]:
@@ -82,6 +84,7 @@ class Reducer:
         menu, base, rows = self.menu(vector), self.grammar.charge(vector), table.shape[1]
         if not len(table):
             return
+        menu = menu._replace(charges=menu.charges + menu.added(vector))
         yield Block(Group.RESHAPE, table, base + menu.charges, lambda place: menu.build(vector, place))
         joins = [join for join in (SUBTRACT, DIVIDE) if join in self.grammar.primitives]
 

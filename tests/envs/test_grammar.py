@@ -9,11 +9,12 @@ import pytest
 from benchmarks import pipelines, sensor
 from compose import ComposeClassifier, ComposeError, Library
 from compose.envs.grammar import Grammar
-from compose.envs.prior import DOUBT, Prior
+from compose.envs.moves import State
+from compose.envs.prior import DOUBT, SHIPPED, Prior
 from compose.envs.problem import Problem
 from compose.envs.tasks import table_game
 from compose.envs.traits import traits
-from compose.primitives.expression import Apply, nodes
+from compose.primitives.expression import Apply, Const, nodes
 from compose.primitives.formula import parse
 
 X = pd.DataFrame(np.random.default_rng(0).uniform(0.2, 2, (300, 3)), columns=list("abc"))
@@ -127,7 +128,7 @@ def test_a_habit_moves_the_charge_in_its_context_alone():
     assert learnt.charge(usual) < flat.charge(usual) - 1.5
     assert learnt.charge(unusual) == pytest.approx(flat.charge(unusual))
     band = usual.arguments[0].arguments[0]
-    steps = [f for f in learnt.rivals(True)[0] if not f.parameters]
+    steps = [f for f in learnt.primitives if not (f.general or f.parameters)]
     assert sum(exp(-learnt.move_charge(f, band)) for f in steps) < 1
     rise = learnt.move_charge(sensor.diff.spec, band) - flat.move_charge(sensor.diff.spec, band)
     assert 0 < rise < -log(DOUBT)
@@ -140,3 +141,23 @@ def test_a_parameter_is_cheaper_near_the_values_that_it_took():
     )
     near, far = read("rms(bandpass(x, 0.21))"), read("rms(bandpass(x, 0.4))")
     assert learnt.charge(near) + 1 < flat.charge(near) == flat.charge(far) < learnt.charge(far)
+
+
+def test_the_shipped_prior_knows_no_name_and_likes_common_practice():
+    assert "()" not in SHIPPED.read_text()
+    (flat, read), (shipped, _) = on_recordings(Prior()), on_recordings(None)
+    usual, odd = "rms(envelope(bandpass(x, 0.2)))", "rms(despike(normalise(normalise(x))))"
+    assert shipped.charge(read(usual)) < flat.charge(read(usual)) - 1
+    assert shipped.charge(read(odd)) > flat.charge(read(odd)) + 1
+
+
+def test_a_step_is_offered_at_the_charge_that_its_result_bears():
+    table, labels, vectors, _ = pipelines.task("knocks", 0, 20, 0)
+    game = table_game(table, labels, [sensor], vectors)
+    band = Apply(sensor.bandpass.spec, (game.stock.vectors[0], Const(0.2)))
+    steps = [
+        family for family in game.families(State((), band, 5)) if family.sort == "step" and family.likely
+    ]
+    results = [call.build(band, index) for call, index in (family.detail for family in steps)]
+    added = [game.grammar.charge(result) - game.grammar.charge(band) for result in results]
+    assert [family.charge for family in steps] == pytest.approx(added)

@@ -1,0 +1,1 @@
+"""What the shipped prior is learnt from."""
