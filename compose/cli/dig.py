@@ -57,6 +57,7 @@ def next_holes(
     """Hand out the next holes. No hole goes to two crews."""
     import pandas as pd
 
+    from compose.dig import maps
     from compose.dig.outputs import check_replaceable
     from compose.dig.sheets import STAMP, kind_column
 
@@ -94,7 +95,9 @@ def next_holes(
         )
         say_table(list(shown), shown.astype(object).fillna("").to_numpy().tolist())
     elif len(sheet) and str(output) != "-":
-        say(f"{count(len(sheet), 'hole')} in {output}. Fill in the results, then `record` it.")
+        is_sheet = output and output.suffix.lower() not in maps.FORMATS
+        advice = " Fill in the results, then `record` it." if is_sheet else ""
+        say(f"{count(len(sheet), 'hole')} in {output}.{advice}")
     if sheet.empty:
         status = project.status()
         more = " --past-stop digs on regardless." * bool(status.stop and status.undug)
@@ -262,7 +265,7 @@ def undo(site: dig.Site, who: dig.Who = None, note: dig.Note = None, as_json: op
     """Take back the last command. The log keeps it."""
     project = dig.open_site(site)
     undone = project.undo(who=who, note=note)
-    dig.conclude(project, f"Undid {undone.rstrip('.')}.", {"undone": undone}, as_json)
+    dig.conclude(project, f"Undid {undone}" + "." * (undone[-1] not in ".?"), {"undone": undone}, as_json)
 
 
 @app.command()

@@ -13,7 +13,8 @@ from compose.primitives.errors import ComposeError
 from compose.primitives.library import Library
 from compose.primitives.schema import match_name
 
-_FIXED = {"primitives", "vectors", "random_state", "order", "points"}  # by the site, or of no use to it
+# By the site, or of no use to it.
+_FIXED = {"primitives", "vectors", "random_state", "order", "formula", "points"}
 NAMES = [item.name for item in fields(Settings) if item.name not in _FIXED]
 
 

@@ -21,9 +21,8 @@ _STANDING = {listing.NOT_DUG, listing.POSTPONED, OPEN, RECHECK}  # what a rankin
 
 def check_name(path: StrPath | None, what: str, endings: Sequence[str], advice: str = "") -> None:
     if path is not None and Path(path).suffix.lower() not in ("", *endings):
-        raise ComposeError(
-            f"Cannot write the {what} as {path}. End the name with {' or '.join(endings)}.{advice}"
-        )
+        choices = " or ".join(filter(None, (", ".join(endings[:-1]), endings[-1])))
+        raise ComposeError(f"Cannot write the {what} as {path}. End the name with {choices}.{advice}")
 
 
 def check_replaceable(state: State, path: StrPath, ranking: bool = False) -> None:

@@ -112,22 +112,25 @@ class Reasons:
         return slice(None, None, len(self.ranking.log_odds) // _SAMPLE + 1)
 
     @cached_property
+    def _usual_line(self) -> float:
+        """In log-odds. It is a median, so that a hole at the site's own prices has no reason in its costs."""
+        return float(logit(np.median(self.state.line)))
+
+    @cached_property
     def _typical(self) -> Array:
         """The parts of an anomaly on the line: between the means of those just above and just below it."""
         parts = self._parts(self._sample)
-        height = parts.sum(axis=1) - logit(self.state.break_even)
+        height = parts.sum(axis=1) - self._usual_line
         sides = [side for side in (height <= 0, height > 0) if side.any()]
         means = np.array([np.average(parts[side], 0, np.exp(-3 * np.abs(height[side]))) for side in sides])
-        return np.array(
-            [np.interp(logit(self.state.break_even), means.sum(axis=1), part) for part in means.T]
-        )
+        return np.array([np.interp(self._usual_line, means.sum(axis=1), part) for part in means.T])
 
     @cached_property
     def _is_test(self) -> list[bool]:
         return [bool(np.isin(values, (0, 1)).all()) for values in self.ranking.values[self._sample].T]
 
     def _weights(self, rows: Array) -> Array:
-        usual = logit(self.state.break_even)
+        usual = self._usual_line
         site = np.full(len(rows), self._typical.sum() - usual)
         return np.column_stack(
             [self._parts(rows) - self._typical, site, usual - logit(self.state.line[rows])]
