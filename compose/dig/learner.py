@@ -16,6 +16,7 @@ from compose.primitives.formula import to_text
 from compose.primitives.library import Library
 from compose.primitives.probe import quietly
 
+_BLOCK = 10_000  # rows traced at a time, since filling a curve's gaps copies it
 NAMES = ("compose", "logistic", "forest")
 # On curves, effort is better spent now and then than evenly: a scout gets this many times the site's, which
 # by default is a plain fit's, and each round that many times less.
@@ -131,7 +132,8 @@ def _soft_estimator(
 
 def _traced(model: Model, features: pd.DataFrame) -> Opinion:
     program = model.programs[0]
-    shares = program.shares(model.inputs(features))
+    blocks = (features.iloc[start : start + _BLOCK] for start in range(0, len(features), _BLOCK))
+    shares = np.vstack([program.shares(model.inputs(block)) for block in blocks])
     weights, averages = np.array([(term.weight, term.average) for term in program.terms]).reshape(-1, 2).T
     with quietly():  # an undefined term adds its average, which is not its value
         values = np.where((shares == averages) & (averages != 0), np.nan, shares / weights)

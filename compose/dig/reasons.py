@@ -167,7 +167,8 @@ class Reasons:
         shares, points = space.unit(self.ranking.shares.astype(np.float32)), self.measurements.points
         these, others = (np.hstack([points[at], shares[at]]) for at in (rows, dug))
         closest = space.nearest(these, others, most + 1)[0]
-        holes = [Like(state.ids[r], state.results[r].outcome, words.kind_of(state.results[r])) for r in dug]
+        named = {i: (state.ids[dug[i]], state.results[dug[i]]) for i in np.unique(closest).tolist()}
+        holes = {i: Like(id, result.outcome, words.kind_of(result)) for i, (id, result) in named.items()}
         return [
             [holes[i] for i in near if dug[i] != row][:most]
             for row, near in zip(rows.tolist(), closest.tolist(), strict=True)

@@ -71,12 +71,15 @@ def _standardised(features: pd.DataFrame, sample: Array) -> Array:
         common = levels.value_counts().index[:_MOST_LEVELS]
         columns += [1.5 * (levels == level).to_numpy() for level in common]
     points = np.array([*columns, *gaps.values()] or [np.zeros(len(features))], np.float32)
-    return (points - points.mean(axis=1, keepdims=True)).T
+    points -= points.mean(axis=1, keepdims=True)
+    return points.T
 
 
 def unit(points: Array) -> Array:
     """Scaled to a mean squared length of 1."""
-    return (points / max(float(np.linalg.norm(points)) / len(points) ** 0.5, 1e-9)).astype(np.float32)
+    return (points / max(float(np.linalg.norm(points)) / len(points) ** 0.5, 1e-9)).astype(
+        np.float32, copy=False
+    )
 
 
 def squared_distances(points: Array, others: Array) -> Array:
