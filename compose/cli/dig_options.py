@@ -104,6 +104,7 @@ def _rules(
     forbid: options.Forbid = None,
     require: options.Require = None,
     unit: options.Unit = None,
+    axis: options.Axis = None,
     tag: options.Type = None,
     levels: options.Levels = None,
     rising: options.Rising = None,
@@ -120,6 +121,7 @@ def _rules(
         raise ComposeError(f"{min(both)!r} cannot be both rising and falling.")
     facts: dict[str, dict[str, Any]] = {
         "unit": pairs(unit, "--unit"),
+        "axis": options.axes(axis),
         "type": pairs(tag, "--type"),
         "order": options.orders(levels),
         "direction": dict.fromkeys(rising or (), "rising") | dict.fromkeys(falling or (), "falling"),

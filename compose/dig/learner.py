@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from compose.dig import recordings
 from compose.dig.equations import Array, logit
 from compose.fit.settings import MAX_EFFORT, Settings
 from compose.model import Model
@@ -16,8 +17,8 @@ from compose.primitives.formula import to_text
 from compose.primitives.library import Library
 from compose.primitives.probe import quietly
 
-_BLOCK = 10_000  # rows traced at a time, since filling a curve's gaps copies it
 NAMES = ("compose", "logistic", "forest")
+_BLOCK = 10_000  # rows traced at a time, since filling a curve's gaps copies it
 # On curves, effort is better spent now and then than evenly: a scout gets this many times the site's, which
 # by default is a plain fit's, and each round that many times less.
 _SCOUTING = 5
@@ -68,13 +69,13 @@ class Learners(NamedTuple):
     scout: Learner | None = None  # a deeper search, where primitives can be chained on curves
 
 
-def resolve(choice: Any, settings: Callable[[], Settings]) -> Learners:
+def resolve(choice: Any, settings: Callable[[], Settings], on_curves: bool) -> Learners:
     """`choice` is one of NAMES or a classifier."""
     if isinstance(choice, str):
         if choice != "compose":
             return Learners(partial(_estimator, _named(choice), choice))
         told = settings()
-        if not told.vectors:
+        if not on_curves:
             return Learners(searching(told, told.effort))
         chains = any(spec.result.shape == "vector" for spec in Library(told.primitives).primitives.values())
         scout = searching(told, min(_SCOUTING * told.effort, MAX_EFFORT)) if chains else None
@@ -167,7 +168,7 @@ def _estimator(
 ) -> Opinion:
     from sklearn.base import clone
 
-    X = pd.get_dummies(features, dtype=float)
+    X = pd.get_dummies(recordings.outlined(features), dtype=float)
     X = X.fillna(X.median().fillna(0)) if X.isna().any(axis=None) else X
     # A soft label is one row of each class, and the two share its weight.
     rows, labels = np.tile(lesson.rows, 2), np.repeat([1, 0], len(lesson.rows))

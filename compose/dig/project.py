@@ -124,8 +124,11 @@ class DigProject:
             as_frame(frame),
             {"id": id, "result": result, "cost": cost, "miss": miss, "suspect": suspect, "qc": qc},
         )
+        facts = {name: {"type": tag} for name, tag in (types or {}).items()} | dict(
+            rules.get("columns") or {}
+        )
         layout = survey.lay_out(
-            frame, library, experts, roles, carry, ignore, include, categories, vectors
+            frame, library, experts, roles, carry, ignore, include, categories, vectors, facts
         ) | {
             "libraries": list(dict.fromkeys(library.origins.values())),
             "primitives": [name for name in library if name not in library.origins],
@@ -331,13 +334,14 @@ class DigProject:
 
     def add(self, frame: pd.DataFrame, *, resurvey: bool = False, **signature: Unpack[Signature]) -> None:
         """Add anomalies, with the first table's columns. Known ids need `resurvey=True`."""
-        from compose.dig import results, survey
+        from compose.dig import recordings, results, survey
         from compose.primitives.schema import as_frame
 
         frame, start = as_frame(frame), self.state
         computed = any("column" not in item for item in start.layout["assessments"])
         library = self._session.library(start) if computed else self._session.given
-        known = self._session.measurements(start).table if start.layout["categories"] else None
+        compared = start.layout["categories"] or recordings.columns_of(start.layout)
+        known = self._session.measurements(start).table if compared else None
         anomalies, table = survey.read_survey(frame, start.layout, library, known)
 
         def plan(state: State) -> Body:

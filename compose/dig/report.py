@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 
 from compose.dig import grades, history, listing, places, seeds, stopping, words
 from compose.dig.equations import Array
+from compose.dig.remainder import remainder
 from compose.dig.state import BLOCKED, EMPTY, OPEN, TARGET, State, lines_of
 from compose.dig.status import status_of
 from compose.dig.wording import count, money
@@ -130,6 +131,7 @@ def _progress(axes: Axes, state: State) -> None:
     found = np.cumsum([0, *(result.outcome == TARGET for result in dug)])
     said = np.cumsum([0, *(r.outcome == TARGET if r.probability is None else r.probability for r in dug)])
     ahead = np.sort(state.probability[state.having(OPEN) & ~state.flags["qc"]])[::-1]
+    ahead *= remainder(state, True).expected / max(ahead.sum(), 1e-9)  # as the digs have corrected it
     axes.plot(said, color=MUTED, linewidth=1, label="predicted before each dig")
     axes.plot(found, color=BLUE, linewidth=2, label="found")
     future = found[-1] + np.cumsum([0, *ahead])

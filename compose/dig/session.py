@@ -28,6 +28,7 @@ Plan = Callable[[State], Body]  # checks a command against the state, and says w
 Progress = Callable[[float], None]
 
 _TABLE, _ABOUT, _ARRAYS, _ARRAYS_OF_FORMAT_1 = "table", "round", "round's arrays", "ranking"
+_UNLOCKED_PLANS = 3  # a plan made under the lock is sure to hold, but keeps every other writer waiting
 _TRIAL_EFFORT = 0.001  # enough for the search to read its settings
 
 
@@ -116,10 +117,12 @@ class Session:
         return knowledge.settings(state, self.library(state), self.agent)
 
     def learners(self, state: State) -> Learners:
+        from compose.dig import recordings
         from compose.dig.learner import resolve
 
         choice = state.layout["learner"] if self.chosen_learner is None else self.chosen_learner
-        return resolve(choice, lambda: self.settings(state))
+        on_curves = bool(state.layout["vectors"] or recordings.columns_of(state.layout))
+        return resolve(choice, lambda: self.settings(state), on_curves)
 
     def program_learner(self, state: State) -> Learner:
         """A learner that gives a program, whichever ranks the site, at no less than a plain fit's effort."""
@@ -138,7 +141,7 @@ class Session:
         if not loaded or loaded[0] != state.surveys:
             with self.journal.opened() as transaction:
                 parts = [transaction.attachment(number, _TABLE) for number in state.surveys]
-            table = survey.merge(list(map(survey.from_bytes, parts)), state.ids)
+            table = survey.merge([survey.from_bytes(part, state.layout) for part in parts], state.ids)
             self._loaded = loaded = state.surveys, Measurements(table, state.layout)
         return loaded[1]
 
@@ -167,7 +170,7 @@ class Session:
         self.check_rules(state, lambda _: measurements, Rules())
         ranking = self.rank(state, measurements, lambda share: None)
         with self.journal.creating() as transaction:
-            _append(transaction, entry, table)
+            _append(transaction, entry, table, state)
             _attach(transaction, entry.number, ranking)
         state = state.after([])
         state.ranking, state.rounds = ranking, {entry.number: ranking.about}
@@ -175,15 +178,20 @@ class Session:
 
     def commit(self, kind: str, plan: Plan, signature: Signature, table: pd.DataFrame | None = None) -> Entry:
         """Append what `plan` says, in one transaction. It is planned again if somebody wrote meanwhile."""
-        before = self.writable(self.read(), kind)
-        entry = entry_for(before, kind, plan(before), signature)
-        if entry.body:
+        for _ in range(_UNLOCKED_PLANS):
+            before = self.writable(self.read(), kind)
+            entry = entry_for(before, kind, plan(before), signature)
+            if not entry.body:
+                return entry
             with self.journal.opened(write=True) as transaction:
-                now = self.writable(self._catch_up(transaction), kind)
-                if now is not before:
-                    entry = entry_for(now, kind, plan(now), signature)
-                if entry.body:
-                    _append(transaction, entry, table)
+                if self._catch_up(transaction) is before:
+                    _append(transaction, entry, table, before)
+                    return entry
+        with self.journal.opened(write=True) as transaction:
+            now = self.writable(self._catch_up(transaction), kind)
+            entry = entry_for(now, kind, plan(now), signature)
+            if entry.body:
+                _append(transaction, entry, table, now)
         return entry
 
     def retrain(self, progress: Progress) -> bool:
@@ -203,10 +211,12 @@ class Session:
         return state
 
 
-def _append(transaction: Transaction, entry: Entry, table: pd.DataFrame | None) -> None:
+def _append(transaction: Transaction, entry: Entry, table: pd.DataFrame | None, state: State) -> None:
     transaction.append(entry)
     if table is not None:
-        transaction.attach(entry.number, _TABLE, table.to_parquet(index=True, use_dictionary=False))
+        from compose.dig import survey
+
+        transaction.attach(entry.number, _TABLE, survey.to_bytes(table, state.layout))
 
 
 def _attach(transaction: Transaction, number: int, ranking: Ranking) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from compose.dig import recordings
 from compose.dig.equations import Array
 from compose.dig.grades import normal_scores
 
@@ -52,6 +53,7 @@ class Measurements:
 
 def _standardised(features: pd.DataFrame, sample: Array) -> Array:
     """Numbers halfway between their ranks and their values, which tames tails but keeps distances."""
+    features = recordings.outlined(features)
     numbers = features.select_dtypes("number")
     columns, gaps = [], {}
     for _, column in numbers.items():
@@ -77,9 +79,8 @@ def _standardised(features: pd.DataFrame, sample: Array) -> Array:
 
 def unit(points: Array) -> Array:
     """Scaled to a mean squared length of 1."""
-    return (points / max(float(np.linalg.norm(points)) / len(points) ** 0.5, 1e-9)).astype(
-        np.float32, copy=False
-    )
+    length = max(float(np.linalg.norm(points)) / len(points) ** 0.5, 1e-9)
+    return (points / length).astype(np.float32, copy=False)
 
 
 def squared_distances(points: Array, others: Array) -> Array:
@@ -120,8 +121,8 @@ def unlike(points: Array, pool: Array, seen: Array, count: int, rng: np.random.G
     chosen: list[int] = []
     reach = reach[:_CANDIDATES]
     for _ in range(min(count, len(reach))):
-        # Fourth powers, since the anomalies that are merely on the fringe are many.
-        gain = (reach**2 - distances**2).clip(0).sum(axis=1)
+        # Squared, so that a tight group brought close outweighs a wide fringe brought a little nearer.
+        gain = np.square((reach - distances).clip(0)).sum(axis=1)
         gain[chosen] = -1
         chosen.append(int(gain.argmax()))
         reach = np.minimum(reach, distances[chosen[-1]].clip(0))

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from compose.dig import grades, transfer
+from compose.dig import grades, recordings, transfer
 from compose.dig.equations import Array
 from compose.dig.grades import Assessment
 from compose.envs.infer import infer_schema, vector_columns
@@ -66,6 +66,7 @@ def lay_out(
     include: Iterable[str],
     categories: Iterable[str],
     vectors: Vectors | None,
+    facts: Mapping[str, Any],
 ) -> dict[str, Any]:
     """Decide what each column is for. `roles` names the id, result, cost, miss, suspect and qc columns."""
 
@@ -98,18 +99,23 @@ def lay_out(
     left_out = {name: reason for name, reason in left_out.items() if name not in spoken_for}
     candidates = [name for name in frame.columns if name not in spoken_for and name not in left_out]
     groups = {name: list(columns) for name, columns in vector_columns(candidates, vectors).items()}
-    left_out |= screen(frame[candidates], [*kept, *(c for group in groups.values() for c in group)], coded)
+    recorded = recordings.found_in(frame[[name for name in candidates if name not in coded]], facts, library)
+    kept += [name for group in groups.values() for name in group]
+    left_out |= screen(frame[candidates].drop(columns=list(recorded)), kept, coded)
     features = [name for name in candidates if name not in left_out]
     if not features:
         raise ComposeError("The table has no measurements to learn from, besides its ids and grades.")
     fields = infer_schema(
-        frame[features], groups, {name: {"category": True} for name in coded if name in features}
+        frame[features].drop(columns=list(recorded)),
+        groups,
+        {name: {"category": True} for name in coded if name in features},
     )
     return named | {
         "assessments": assessments,
         "features": features,
         "categories": [field.columns[0] for field in fields.fields if field.role in ("category", "ordered")],
         "vectors": groups,
+        "recordings": recorded,
         "carry": carried,
         "left_out": left_out,
     }
@@ -138,7 +144,7 @@ def read_survey(
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """The "anomalies" part of a log entry, and its table of measurements and carried columns.
 
-    `known` is the site's table so far, whose spelling of each category holds.
+    `known` is the site's table so far, whose spelling of each category and form of recording hold.
     """
 
     def column(name: str) -> pd.Series:
@@ -156,6 +162,7 @@ def read_survey(
 
     evidence = frame.drop(columns=[c for c in frame.columns if c in (layout["id"], layout.get("result"))])
     evidence = evidence.rename(columns={find_column(frame, name): name for name in layout["features"]})
+    evidence = evidence.assign(**{name: measured[name].to_numpy() for name in recordings.columns_of(layout)})
     values = [grades.read(item, evidence, library, layout["vectors"]) for item in layout["assessments"]]
     anomalies = {
         "ids": ids,
@@ -176,6 +183,8 @@ def _listed(values: Array) -> list[float | None]:
 
 
 def _measurements(column: pd.Series, name: str, layout: Layout, known: pd.DataFrame | None) -> Array:
+    if (image := recordings.columns_of(layout).get(name)) is not None:
+        return recordings.read(column, image, None if known is None else known[name])
     if name in layout["categories"]:
         # Format 1 kept a code as the number that it spells: 01067 as 1067.
         return read_categories(column, () if known is None else known[name].unique(), "format" not in layout)
@@ -190,6 +199,9 @@ def _storable(column: pd.Series) -> Any:
 def _unreadable(measured: pd.DataFrame, layout: Layout) -> Array:
     """No number at all, or no curve at all: a zone's name or a depth cannot clear an anomaly alone."""
     curves = [name for group in layout["vectors"].values() for name in group]
+    if recorded := list(recordings.columns_of(layout)):
+        blank = measured[recorded].map(recordings.is_blank).all(axis=1)
+        return (blank & measured[curves].isna().all(axis=1)).to_numpy()
     numeric = curves or [name for name in layout["features"] if name not in layout["categories"]]
     return (measured[numeric].isna() if numeric else measured == "").all(axis=1).to_numpy()
 
@@ -212,8 +224,16 @@ def _costs(column: pd.Series) -> Array:
     return costs
 
 
-def from_bytes(data: bytes) -> pd.DataFrame:
-    return pd.read_parquet(io.BytesIO(data))
+def to_bytes(table: pd.DataFrame, layout: Layout) -> bytes:
+    packed = {name: table[name].map(recordings.packed) for name in recordings.columns_of(layout)}
+    return table.assign(**packed).to_parquet(index=True, use_dictionary=False)
+
+
+def from_bytes(data: bytes, layout: Layout) -> pd.DataFrame:
+    table = pd.read_parquet(io.BytesIO(data))
+    for name in recordings.columns_of(layout):
+        table[name] = table[name].map(recordings.unpacked)
+    return table
 
 
 def merge(tables: Sequence[pd.DataFrame], ids: Sequence[str]) -> pd.DataFrame:

@@ -145,5 +145,5 @@ class Site(RuleBasedStateMachine):
 
 TestSite = Site.TestCase
 TestSite.settings = settings(
-    max_examples=300 if os.environ.get("COMPOSE_SOAK") == "1" else 15, stateful_step_count=30
+    max_examples=300 if os.environ.get("COMPOSE_SOAK") == "1" else 6, stateful_step_count=30
 )

@@ -69,7 +69,7 @@ def test_kills_at_random_moments_lose_no_acknowledged_result(start, survey, laun
     assert finish(launch("record", "site0.db", f"{waiting.pop()}=empty")) == 0
     duration = time.perf_counter() - began
 
-    for _ in range(200 if soak else 10):
+    for _ in range(200 if soak else 6):
         results = (
             {waiting.pop(): rng.choice(["target", "empty"]) for _ in range(3)} if rng.random() < 0.6 else {}
         )

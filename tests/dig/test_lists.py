@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import logit
 
 from compose import Column, ComposeError
-from compose.dig import Assessment, DigProject, places
+from compose.dig import Assessment, DigProject, places, space
 from compose.dig.space import Measurements
 
 
@@ -61,6 +61,7 @@ def test_a_miss_can_cost_more_at_some_holes(start, survey):
     site = start(frame.assign(stake=np.where(frame["id"] == school, 1e7, np.nan)), miss="stake")
     assert school in site.next(3)["id"].tolist()
     assert site.explain(school).reasons[0].text == "its own costs"
+    assert "its own costs" not in str(site.explain("000"))
 
 
 @pytest.mark.parametrize(
@@ -149,3 +150,13 @@ def test_an_earlier_model_is_checked_against_this_site(start, survey):
         assert not site.status().warnings
         site.record({id: truth[id] != upside_down for id in site.next(60)["id"]})
         assert len(site.status().warnings) == upside_down
+
+
+def test_a_tight_group_is_probed_before_the_fringe():
+    found = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        points = rng.normal(size=(600, 15))
+        points[:8, :2] = rng.normal(3.3, 0.3, (8, 2))
+        found += space.unlike(points, np.arange(500), np.arange(500, 600), 3, rng).min() < 8
+    assert found >= 9

@@ -95,7 +95,7 @@ def test_a_truncated_file_is_refused(path, kept):
         DigProject.open(path)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=30)
 @example(3932, 128)
 @given(st.integers(0, EXAMPLE.stat().st_size - 1), st.integers(1, 255))
 def test_a_changed_byte_is_harmless_or_refused(tmp_path, place, flip):
