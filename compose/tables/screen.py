@@ -23,13 +23,14 @@ _SAMPLE = 500
 _FEW_LEVELS = 12  # so few values make a category or a scale, whatever the column is called
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 # An inner diameter, "ID mm", is no id, and neither is uric acid.
-_ID_NAME = re.compile(r"(.* )?([a-z]*id|identifier|mrn|rownames)|id (?!(mm|cm|um|nm|m|in|inch|inches)$).*")
+_AMOUNT = "mm|cm|um|nm|m|in|inch|inches|age|count|diameter|length|score|size|width"
+_ID_NAME = re.compile(rf"(.* )?([a-z]*id|identifier|mrn|rownames)|id (?!({_AMOUNT})$).*")
 _WORD_IN_ID = re.compile(r"(acid|lipid|fluid|liquid|solid|valid|humid|rapid|hybrid|oid|aid|\b(gr|b|m)id)$")
 # "Case no." names a case, but a Reynolds number is a measurement.
 _SERIAL_NAME = re.compile(
     r"(.* )?(serial|key|code|row|idx|ref|#)|unnamed|index( level)?|nr|no|number|(.* )?(account|anomaly|case"
     r"|code|customer|invoice|item|order|participant|patient|phone|record|reference|row|sample|serial|subject"
-    r"|ticket) ?(no|nr|num|number)"
+    r"|ticket|client|cust|emp|employee|member|policy|student) ?(no|nr|num|number)"
 )
 _DATE_NAME = re.compile(r"(date|dob)( .*)?|(.* )?(?<!to )(date|datetime|timestamp|dob)")
 _EVENT_NAME = re.compile(

@@ -22,6 +22,7 @@ from compose.tables.cells import (
     as_lossless,
     as_typed,
     as_words,
+    extremes,
     is_number,
     is_text,
     without,
@@ -198,8 +199,7 @@ class Table:
         return as_words(without(cells, gaps))
 
     def _refuse_stand_in(self, name: str, cells: Cells, seen: tuple[float, float] | None) -> None:
-        ends = [end.as_py() for end in pc.min_max(cells).values()]
-        value = stand_in(cells.to_numpy()) if any(map(could_stand_in, ends)) else None
+        value = stand_in(cells.to_numpy()) if any(map(could_stand_in, extremes(cells))) else None
         if value is not None and not (seen and seen[0] <= value <= seen[1]):
             row, text = self.source.rows[np.isclose(cells.to_numpy(), value).argmax()], format_constant(value)
             option = text if value <= -99 else f"'{name}={text}'"
@@ -231,6 +231,8 @@ class Table:
                 seen and not marks and 10 * float(value) < seen[0] <= 1000 * float(value) <= seen[1]
             )
             marks = marks if foreign and name not in self.source.stored else {"."}
+            if self._evidence == {"."} and name not in self.source.stored and column.has_hundreds(True):
+                marks = set()  # the other columns speak for a decimal point, and this one against it
         if len(marks) != 1:
             raise ComposeError(
                 f"{value!r} in row {self.source.rows[row]} of column {name!r} could be a decimal or a "

@@ -127,6 +127,7 @@ REFUSED = {
     "--no-header the columns are x0 to x2": "red,big,e\nred,small,p\nblue,big,e\n",
     "'2.418' in row 3 of column 'rent' could be": "rent\ty\n862\t0\n2.418\t1\n",
     "'1.794' in row 2 of column 'rent' could be": "rent,y\n1.794,1\n519,0\n2.418,1\n",
+    "'1.663' in row 2 of column 'mass' could be": "ph,mass\n6.5,1.663\n7.25,580\n7.1,2.418\n",
     "-999 in row 5 of column 'age'": CLEAN.replace("62", "-999"),
     "--encoding cp1251": "температура,пульс\n36,70\n".encode("cp1251"),
     "the sheets 'spring', 'autumn'. Choose one with --sheet": workbook(spring=ROWS, autumn=ROWS),
