@@ -9,7 +9,9 @@ import pyarrow.compute as pc
 
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array
+from compose.tables.cells import as_typed
 from compose.tables.grid import HEAD_ROWS, Grid
+from compose.tables.numbers import Numbers
 from compose.tables.reading import Note
 from compose.tables.spelling import DRESSED_NUMBER, GAPS_AMONG_NUMBERS, NUMBER, fold
 
@@ -51,7 +53,9 @@ def find_table(grid: Grid, header: bool | None, note: Note) -> tuple[Row, list[p
     unbroken = numbers[-1] + 1 == len(numbers)
     columns = [cells[: len(numbers)] if unbroken else cells.filter(cases) for cells in columns[: len(names)]]
     numbers += start + 1
-    _refuse_totals(columns, numbers)
+    if _ends_in_totals(columns, numbers):
+        note(f"passed over row {numbers[-1]}, the totals.")
+        return names, [cells[:-1] for cells in columns], numbers[:-1]
     return names, columns, numbers
 
 
@@ -205,6 +209,8 @@ def _end(grid: Grid, names: Row, start: int, filled: Array) -> int:
 
     def is_note(row: Row, apart: bool, above: Row) -> bool:
         text = next(filter(None, row))
+        if text == "```":  # it closes a table that was pasted from Markdown
+            return True
         among_numbers = not any(map(_is_word, above)) and any(above) and _is_word(text)
         if any(row[first + 1 :]) and len(row) == len(names):  # as wide as a case
             return apart and among_numbers and bool(_PROSE.fullmatch(text))
@@ -226,11 +232,17 @@ def _end(grid: Grid, names: Row, start: int, filled: Array) -> int:
     return stop
 
 
-def _refuse_totals(columns: list[pa.ChunkedArray], numbers: Array) -> None:
+def _ends_in_totals(columns: list[pa.ChunkedArray], numbers: Array) -> bool:
+    """A case may be called Total too, so some column must add up to it."""
     cells = next((cells for cells in columns if (cells[-1].as_py() or "").strip()), None)
     last = "" if cells is None else cells[-1].as_py()
-    if _TOTAL.fullmatch(fold(last)) and pc.index(cells, last).as_py() == len(numbers) - 1 > 0:
-        raise ComposeError(f"row {numbers[-1]} ({last!r}) looks like a row of totals. Delete it.")
+    if not (_TOTAL.fullmatch(fold(last)) and pc.index(cells, last).as_py() == len(numbers) - 1 > 0):
+        return False
+    for column in filter(None, (Numbers.find(as_typed(cells)) for cells in columns)):
+        values = column.read(column.marks[:1] or ".").to_numpy()
+        if np.count_nonzero(values > 0) > 3 and np.isclose(np.nansum(values[:-1]), values[-1], 1e-4, 0):
+            return True
+    raise ComposeError(f"row {numbers[-1]} ({last!r}) looks like a row of totals. Delete it.")
 
 
 def _span(positions: Array) -> str:

@@ -93,6 +93,8 @@ SAME = {
     "aligned with spaces": EXPECTED.to_csv(sep=" ", index=False, na_rep="NA")
     .replace("5 ", "5    ")
     .replace("\n", " \n  "),
+    "totals": CLEAN + "Total,221,,,\n",
+    "a Markdown fence": f"```csv\n{CLEAN}```\n",
     "ctrl-z": CLEAN + "\x1a",
     "no last line end": CLEAN.rstrip(),
     "money": EXPECTED.assign(income=EXPECTED["income"].map("${:,.2f}".format)).to_csv(index=False),
@@ -134,7 +136,7 @@ REFUSED = {
     "the formula in cell B2, of column 'b', has no saved": workbook(
         data=[["a", "b"], [1, "=A2"], [2, "=A3"]]
     ),
-    "row 7 ('Total') looks like a row of totals": CLEAN + "Total,221,,,\n",
+    "row 7 ('Total') looks like a row of totals": CLEAN + "Total,48,,,\n",
     "'1,250' in row 2 of column 'b' could be": 'a,b\n1,"1,250"\n2,300\n',
     "'1.250' in row 3 of column 'b' could be": "a;b\n1;300\n2;1.250\n",
     "'1.234' in row 2 of column 'c' could be": 'a,c\n0.5,1.234\n0.25,"1,5"\n',
@@ -295,6 +297,7 @@ def test_a_full_stop_or_wide_letters_make_no_new_category(tmp_path, spelling):
         "a comment among the rows": "the comments in row 4",
         "footnotes": "rows 8 to 9, the notes below",
         "units": "row 2, which holds units",
+        "totals": "row 7, the totals",
         "ctrl-z": "Ctrl-Z",
         "money": "'income' ($)",
         "windows": "--encoding",
