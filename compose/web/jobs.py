@@ -5,6 +5,7 @@ from typing import Any
 
 from compose.dig import listing, survey
 from compose.dig.project import DigProject
+from compose.dig.state import OPEN
 from compose.primitives.errors import ComposeError
 from compose.tables.read import read_table
 from compose.tables.reading import Reading
@@ -62,12 +63,13 @@ def draft(bench: Bench, path: Path, table: Path, reading: Reading, options: dict
     site = DigProject.create(path, frame, primitives=bench.primitives, **options)
     state, status = site.state, site.status()
     ranked = state.layout["assessments"] or state.found
+    first = status.dug + int((state.flags["unreadable"] & state.having(OPEN)).sum())  # these show no reasons
     return {
         "anomalies": status.anomalies,
         "rules": state.rules,
         "facts": listing.as_read(state),
         "program": state.ranking.about["description"],
-        "top": site.anomalies(slice(status.dug, status.dug + _TOP)).to_dict("records") if ranked else [],
+        "top": site.anomalies(slice(first, first + _TOP)).to_dict("records") if ranked else [],
         "doubtful": site.inconsistent().to_dict("records"),
         "warnings": notes + status.warnings,
     }

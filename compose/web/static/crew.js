@@ -197,7 +197,7 @@ function route(hole, holes) {
   const spot = ([x, y]) => [50 + (x - x0) * scale, 50 - (y - y0) * scale];
   const dot = ([cx, cy], r, kind) => element("circle", { cx, cy, r, class: kind });
   return [
-    element("text", { x: 50, y: -11 }, "north"),
+    element("text", { x: 50, y: -11 }, "N↑"),
     element("polyline", { points: points.map(spot).join(" ") }),
     ...placed.map((one, at) => dot(spot(points[at]), 2.5, one.result ? "done" : "")),
     dot(spot([0, 0]), 7, "here"),
