@@ -15,6 +15,10 @@ from compose.web.served import Served
 
 # A made-up name for 127.0.0.1, under which Chromium treats the server as it would one on a local network.
 NAME = "office.test"
+UNUSED = ("InitialWebUI", "PreloadTopChromeWebUI", "SpareRendererForSitePerProcess", "WebUIReloadButton")
+UNUSED += ("WebUIOmniboxPopup", "WebUIOmniboxAimPopup")
+# Drawing in software, and the browser's own pages, would take most of these tests' time.
+LIGHT = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={','.join(UNUSED)}"]
 SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 360, "height": 680}}
 
 
@@ -88,7 +92,7 @@ def browser():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=executable,
-            args=[f"--host-resolver-rules=MAP {NAME} 127.0.0.1", "--no-proxy-server"],
+            args=[f"--host-resolver-rules=MAP {NAME} 127.0.0.1", "--no-proxy-server", *LIGHT],
         )
 
 

@@ -1,36 +1,42 @@
-"""The real command, from an empty folder to a closed site, driven in Chromium."""
+"""The real command, from an empty folder to a closed site, driven in Chromium at both widths."""
 
 from contextlib import closing
 
 import pandas as pd
-import pytest
 from playwright.sync_api import expect
 
 from benchmarks.web import Server
 from compose.dig import DigProject
 
 
+def click(tab, control):
+    """Every step must be possible on a desktop and on a phone. The two take turns at making it."""
+    for width in (tab.viewport_size["width"], 1280 + 360 - tab.viewport_size["width"]):
+        tab.set_viewport_size(tab.viewport_size | {"width": width})
+        expect(control).to_be_visible()
+        assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth"), f"{tab.url} is too wide"
+    control.click()
+
+
 def press(tab, name):
-    tab.get_by_role("button", name=name, exact=True).click()
+    click(tab, tab.get_by_role("button", name=name, exact=True))
 
 
 def go(tab, screen):
-    tab.get_by_role("navigation", name="Screens").get_by_role("link", name=screen).click()
+    click(tab, tab.get_by_role("navigation", name="Screens").get_by_role("link", name=screen))
     tab.wait_for_load_state()
-    assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth"), f"{screen} is too wide"
 
 
 def confirm(tab):
-    tab.locator("#confirm .primary").click()
+    click(tab, tab.locator("#confirm .primary"))
 
 
-@pytest.mark.parametrize("size", ["desktop", "phone"])
-def test_from_an_empty_folder_to_the_report(size, visit, survey, tmp_path):
+def test_from_an_empty_folder_to_the_report(visit, survey, tmp_path):
     (frame, truth), folder, table = survey, tmp_path / "meadow", tmp_path / "survey.csv"
     folder.mkdir()
     frame.rename(columns={"grade": "priority"}).to_csv(table, index=False)
     with closing(Server(folder, "--who", "Mara")) as server:
-        manager = visit(server.link, size)
+        manager = visit(server.link)
         manager.get_by_label("The table of anomalies").set_input_files(table)
         press(manager, "Read the table")
         expect(manager.get_by_label("The part of id")).to_have_value("id")
@@ -54,7 +60,7 @@ def test_from_an_empty_folder_to_the_report(size, visit, survey, tmp_path):
         press(manager, "Hand out")
         expect(manager.locator("#said")).to_have_text("Handed out 6 holes.")
         crew = visit(
-            manager.get_by_role("textbox", name="The link of north", include_hidden=True).input_value(), size
+            manager.get_by_role("textbox", name="The link of north", include_hidden=True).input_value()
         )
         for id in site.open_holes(crew="north")["id"]:
             expect(crew.locator("#id")).to_have_text(id)
@@ -78,7 +84,7 @@ def test_from_an_empty_folder_to_the_report(size, visit, survey, tmp_path):
         manager.get_by_label("Name", exact=True).fill("Eli")
         press(manager, "Make a link")
         expert = visit(
-            manager.get_by_role("textbox", name="The link of Eli", include_hidden=True).input_value(), size
+            manager.get_by_role("textbox", name="The link of Eli", include_hidden=True).input_value()
         )
         expert.get_by_role("link", name="Near the line").click()
         regraded = expert.locator("h2.id").inner_text().strip()
