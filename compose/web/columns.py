@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from compose.dig.survey import as_text
+from compose.primitives.cells import SUFFIXES, holds_arrays
 from compose.primitives.errors import ComposeError
 from compose.primitives.values import plain
 
@@ -46,20 +47,27 @@ def described(frame: pd.DataFrame) -> list[Column]:
     for name in frame.columns:
         runs[_stem(name)].append(name)
     named = [name for name in frame.columns if re.search(r"(^|[\W_])id$", plain(name))]
-    id = next((name for name in (*named, frame.columns[0]) if frame[name].is_unique), None)
+    ids = (name for name in (*named, frame.columns[0]) if not holds_arrays(frame[name]))
+    id = next((name for name in ids if frame[name].is_unique), None)
     columns = []
     for name in frame.columns:
         stem, examples = _stem(name), list(map(as_text, sample[name].dropna().iloc[:_EXAMPLES]))
         if not stem or stem in frame.columns or len(runs[stem]) < _SHORTEST_RUN:
             graded = re.search(r"expert|(^|[\W_])grade", plain(name))
-            columns.append(
-                Column(name, [name], examples, "id" if name == id else "expert" if graded else "auto")
-            )
+            part = "expert" if graded else "carry" if names_files(frame[name]) else "auto"
+            columns.append(Column(name, [name], examples, "id" if name == id else part))
         elif name == runs[stem][0]:
             ranks = sample[runs[stem]].apply(pd.to_numeric, errors="coerce").rank()
             smooth = ranks.corrwith(ranks.shift(axis=1)).median() > _SMOOTH
             columns.append(Column(stem, runs[stem], examples, "curve" if smooth else "auto"))
     return columns
+
+
+def names_files(column: pd.Series) -> bool:
+    """Whether a site would open these cells as recordings. Unlike the site, this never looks at the disk."""
+    if column.dtype.kind != "O" or holds_arrays(column):
+        return False
+    return bool(column.dropna().astype(str).str.strip().str.lower().str.endswith(SUFFIXES).any())
 
 
 def _stem(name: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from starlette.responses import Response
 
-from compose.dig import grades, history
+from compose.dig import grades, history, recordings
 from compose.dig.equations import expit
 from compose.dig.order import in_order
 from compose.dig.ranking import OPINIONS
@@ -91,8 +91,15 @@ def _anomaly(visit: Visit, state: State, explanation: Explanation) -> dict[str, 
     row, ranking, layout = state.rows[explanation.id], state.ranking, state.layout
     rows = [row, *(state.rows[like.id] for like in explanation.like)]
     table = visit.served.site.measurements().iloc[rows]
-    in_curves = {name for columns in layout["vectors"].values() for name in columns}
-    read = list(explanation.measurements)
+    recorded, results = recordings.columns_of(layout), [OUTCOMES[state.outcomes[at]] for at in rows[1:]]
+    in_curves = {name for columns in (recorded, *layout["vectors"].values()) for name in columns}
+    read = [name for name in explanation.measurements if name not in recorded]
+    charts = [
+        curves.chart(name, table[columns].to_numpy(float), results)
+        for name, columns in layout["vectors"].items()
+    ]
+    for name in (name for name, image in recorded.items() if not image):
+        charts += curves.channels(name, list(table[name]), results)
     others = [name for name in table.columns if name not in in_curves and name not in read]
     ranked = row < len(ranking.log_odds) and not state.flags["unreadable"][row]
     terms = (
@@ -113,12 +120,8 @@ def _anomaly(visit: Visit, state: State, explanation: Explanation) -> dict[str, 
         "others": {
             name: list(map(as_text if name in layout["carry"] else _figure, table[name])) for name in others
         },
-        "curves": [
-            curves.chart(
-                name, table[columns].to_numpy(float), [OUTCOMES[state.outcomes[at]] for at in rows[1:]]
-            )
-            for name, columns in layout["vectors"].items()
-        ],
+        "curves": charts,
+        "images": {name: list(map(curves.thumbnail, table[name])) for name in recorded if recorded[name]},
         "scale": layout["assessments"] and layout["assessments"][0],
     }
 

@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from compose.dig import listing, survey
+import pandas as pd
+
+from compose.dig import listing, recordings, survey
 from compose.dig.project import DigProject
 from compose.dig.state import OPEN
 from compose.primitives.errors import ComposeError
 from compose.tables.read import read_table
 from compose.tables.reading import Reading
-from compose.web.columns import Column, described
+from compose.web.columns import Column, described, names_files
 from compose.web.worker import Bench
 
 _TOP = 5  # anomalies shown from the top of a new site's list
@@ -37,8 +39,20 @@ def add(bench: Bench, table: Path, reading: Reading, resurvey: bool, who: str) -
     reading["note"] = notes.append
     as_typed = [layout["id"], layout.get("result")]
     frame = survey.read_anomalies(table, as_typed, layout["carry"], layout["categories"], **reading)
+    if recordings.columns_of(layout):
+        _refuse_files(frame, [*as_typed, *layout["carry"]])
     bench.site.add(frame, resurvey=resurvey, who=who)
     return notes
+
+
+def _refuse_files(frame: pd.DataFrame, mere_text: list[str | None]) -> None:
+    """An upload must not make the server read its own disk."""
+    for name, column in frame.items():
+        if name not in mere_text and names_files(column):
+            raise ComposeError(
+                f"Column {name!r} names files, which an upload cannot open. To learn from them, give the "
+                "table to `compose dig init` or `compose dig add`."
+            )
 
 
 def write(bench: Bench, path: Path) -> None:
@@ -60,6 +74,7 @@ def draft(bench: Bench, path: Path, table: Path, reading: Reading, options: dict
     reading["note"] = notes.append
     as_typed = [options["id"], options.get("result"), *options["ignore"]]
     frame = survey.read_anomalies(table, as_typed, options["carry"], options["categories"], **reading)
+    _refuse_files(frame, [*as_typed, *options["carry"], *options["categories"]])
     site = DigProject.create(path, frame, primitives=bench.primitives, **options)
     state, status = site.state, site.status()
     ranked = state.layout["assessments"] or state.found

@@ -12,7 +12,8 @@ from benchmarks.web import ask
 from compose.cli.main import main
 from compose.ordnance import VECTORS, simulate_site
 from compose.primitives.errors import ComposeError
-from compose.web import columns, curves, server
+from compose.web import columns, curves, jobs, server
+from compose.web.worker import Bench
 
 SCREENS = ("", "crews", "review?queue=ranked", "program", "log", "settings")
 # The least contrast between any visible text and its ground, by WCAG's formula.
@@ -200,6 +201,31 @@ def test_a_chart_draws_each_known_point_within_its_frame(values):
         assert len(heights) == np.isfinite(curve).sum()
         assert ((heights >= 0) & (heights <= curves.HEIGHT)).all()
         assert (np.diff(heights[np.argsort(curve[np.isfinite(curve)])]) <= 0).all()
+
+
+def test_the_expert_sees_recordings_and_images(office, visit, survey):
+    frame, rng = survey[0][:30].copy(), np.random.default_rng(0)
+    frame["x"] = [rng.normal(size=(2, 900 + i)) for i in range(30)]
+    frame["photo"] = [rng.random((6, 8, 3)) for _ in range(30)]
+    office = office(frame, primitives=["signal"])
+    office.site.record({"001": "target"})
+    tab = visit(office.manager + "review?id=000")
+    expect(tab.locator(".curves figcaption b")).to_have_text(["x_0", "x_1"])
+    expect(tab.locator(".curves figcaption").first).to_contain_text(
+        f"to {max(frame['x'][row][0].max() for row in (0, 1)):.3g}"
+    )
+    assert tab.locator("#measured img").evaluate_all("all => all.map((one) => one.naturalWidth)") == [8, 8]
+
+
+def test_an_upload_opens_no_file_on_the_server(survey, tmp_path):
+    np.save(tmp_path / "private.npy", np.arange(64.0))
+    frame = survey[0].assign(x=str(tmp_path / "private.npy"))
+    frame.to_csv(tmp_path / "upload.csv", index=False)
+    options = columns.as_options(columns.described(frame))
+    assert options["carry"] == ["x"]
+    bench = Bench(tmp_path / "site.db", ["signal"], print)
+    with pytest.raises(ComposeError, match="Column 'x' names files"):
+        jobs.draft(bench, bench.path, tmp_path / "upload.csv", {}, options | {"carry": []})
 
 
 def test_a_folder_stands_for_its_one_site(office, tmp_path):
