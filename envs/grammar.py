@@ -30,6 +30,7 @@ OPERATOR_CHARGE = 2.5  # for +, * or > beside a constant: what the arithmetic li
 CONSTANT_CHARGE = 3.0  # a constant has about twenty values that the labels can tell apart
 SCALING_CHARGE = CONSTANT_CHARGE + OPERATOR_CHARGE  # for "k*"
 THRESHOLD_CHARGE = 3.5  # for turning a term into a yes-or-no rule
+REPEAT_CHARGE = 1.5  # for the same steps again on a second operand, beyond what is changed in them
 HINT_CHARGE = 0.5  # a hint is one candidate, not one of many
 
 _GRID_OVERLAP = 0.7  # neighbouring parameter values give much the same term, so n count as n**0.7
@@ -188,10 +189,25 @@ class Grammar(Rules):
     def _as_written(self, node: Apply) -> float:
         settings = settings_of(node) if self.prior.values else ()
         charge = self.move_charge(node.primitive, main_operand(node), settings)
-        for slot, argument in zip(node.primitive.arguments, node.arguments, strict=True):
-            if isinstance(slot, Operand) and not slot.column:
-                charge += self.charge(argument)
-        return charge
+        pairs = zip(node.primitive.arguments, node.arguments, strict=True)
+        operands = [argument for slot, argument in pairs if isinstance(slot, Operand) and not slot.column]
+        charges = list(map(self.charge, operands))
+        if len(operands) == 2 and operands[0].size == operands[1].size > 1 and charges[1] < inf:
+            charges[1] = min(charges[1], REPEAT_CHARGE + self._changes(*operands))
+        return charge + sum(charges)
+
+    def _changes(self, chain: Expression, repeat: Expression) -> float:
+        """For the inputs and settings in which a repeat differs from its chain; infinite if a step does."""
+        if chain == repeat:
+            return 0.0
+        if not isinstance(repeat, Apply):
+            return self.charge(repeat)
+        if not isinstance(chain, Apply) or chain.primitive != repeat.primitive:
+            return inf
+        parts = zip(repeat.primitive.arguments, chain.arguments, repeat.arguments, strict=True)
+        charge = sum(self._changes(old, new) for slot, old, new in parts if isinstance(slot, Operand))
+        retuned = settings_of(chain) != settings_of(repeat) and repeat.primitive in self._settings
+        return charge + (self._setting_charge(repeat.primitive, ()) if retuned else 0.0)
 
     def allows(self, expression: Expression) -> bool:
         """Whether a search may propose it."""

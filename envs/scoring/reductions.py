@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from compose.envs.board import Board
+from compose.envs.grammar import REPEAT_CHARGE
 from compose.envs.scoring.bank import Bank, Call
 from compose.envs.scoring.blocks import BLOCK_VALUES, Block, Group, tiled
 from compose.envs.scoring.chains import kinship
@@ -20,7 +21,7 @@ from compose.primitives.spec import Primitive
 
 _TWINS = 6  # remembered under one key
 _REMEMBERED_BYTES = 128 * 2**20
-_TWIN_CHARGE = 2.0  # for saying how the second chain differs from the first
+_TWIN_CHARGE = REPEAT_CHARGE + 1.5  # and about that for the one thing in which the second chain differs
 
 
 class Menu(NamedTuple):
