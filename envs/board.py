@@ -18,7 +18,7 @@ from compose.primitives.kinds import Array
 
 _STORE_BYTES = 128 * 2**20
 _KEPT_SUMS = 256  # objectives remembered, each for one tuple of kept terms
-_PREVIEW_ROWS = 40  # enough to tell a separating reduction from luck
+_PREVIEW_ROWS = 32  # enough to tell a separating reduction from luck; 28 to 40 solve the same tasks
 
 # Work is counted, never timed, in units of about a microsecond.
 _CALL_WORK = 6.0

@@ -8,6 +8,7 @@ import numpy as np
 
 from compose.envs.archive import Archive
 from compose.envs.moves import State
+from compose.envs.prior import main_operand, settings_of
 from compose.envs.scoring.blocks import MAX_TERM_SIZE
 from compose.envs.scoring.chains import repeats, varied
 from compose.envs.scoring.scorer import Scorer, Task
@@ -49,8 +50,8 @@ _SIGNOMIALS = [
     Family("signomials", USUAL_CHARGE + 3, 50_000, likely=False, detail=(1000, 200)),
     Family("signomials", USUAL_CHARGE + 6, 300_000, likely=False, detail=(3000, 800)),
 ]
-_INSERTIONS = Family("insertions", USUAL_CHARGE + 2, 20_000, likely=False)
-_REDUCTIONS = Family("reductions", USUAL_CHARGE + 2, 5000)
+_INSERTIONS = Family("insertions", USUAL_CHARGE + 5, 20_000, likely=False)
+_REDUCTIONS = Family("reductions", USUAL_CHARGE + 4, 5000)
 _REPEATS = Family("repeats", USUAL_CHARGE + 0.5, 2000)
 _TUNING = Family("tuning", USUAL_CHARGE, 6000)
 _ARITHMETIC_LATE = 4.0  # nats: what a pipeline lacks is more often a step than a sum
@@ -82,9 +83,15 @@ class Families:
             late = [family._replace(charge=family.charge + _ARITHMETIC_LATE) for family in edits]
             return [_TUNING, *(_INSERTIONS._replace(detail=vector) for vector in vectors), *late, *steps]
         families = [*steps, _REDUCTIONS, _REPEATS]
-        if self.archive.echoes(current):
-            return [family._replace(charge=family.charge + _ECHO) for family in families]
+        if late := _ECHO * self.archive.echoes(current) + _FINER * sum(map(self._is_finer, nodes(current))):
+            return [family._replace(charge=family.charge + late) for family in families]
         return families
+
+    def _is_finer(self, step: Expression) -> bool:
+        if not isinstance(step, Apply) or step.primitive not in self.grammar.primitives:
+            return False
+        width = self.grammar.kind(main_operand(step)).width
+        return bool(width) and settings_of(step) in self.grammar.finer(step.primitive, width)
 
     def task(self, state: State, family: Family, limit: int) -> Task | None:
         """What scores the family's moves that give a scalar, if it has any."""

@@ -28,7 +28,7 @@ from compose.primitives.probe import quietly
 Kept = tuple[Expression, ...]
 
 _PARTNERS = 16  # of each sort, tried exactly with every primitive
-_PROMOTION = 4.0  # nats beyond its own charge that a reduction must gain on the preview to go on
+_PROMOTION = 5.0  # nats beyond its own charge that a reduction must gain on the preview to go on
 _LAW_INPUTS = 5  # in a sum of products, or one more than the term has; each more halves the search's reach
 _PROMOTED = 4  # of the candidates tried on a part of the rows, the most that go on to all of them
 
