@@ -18,8 +18,9 @@ def recordings(count: int, seed: int) -> tuple[Array, Array]:
 
     def throbbing(centre: float, rate: Array) -> Array:
         beat = np.sin(2 * np.pi * (rate[:, None] * time + rng.random((count, 1))))
-        pitch = centre + rng.uniform(-0.02, 0.02, (count, 1))  # no two machines run alike
-        return (1 + 0.9 * beat) * np.sin(2 * np.pi * (pitch * time + rng.random((count, 1))))
+        resonance = np.exp(-(((fft.rfftfreq(_LENGTH) - centre) / 0.03) ** 2))
+        hiss = fft.irfft(resonance * fft.rfft(rng.standard_normal((count, _LENGTH))))
+        return (1 + 0.9 * beat) * hiss / hiss.std()
 
     other_rate = 0.03 + rng.choice([-1, 1], count) * rng.uniform(0.008, 0.02, count)
     x = throbbing(0.16, np.where(faulty, 0.03, other_rate))

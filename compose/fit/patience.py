@@ -10,6 +10,7 @@ _PROGRESS = 2.0  # nats; a term that betters the record by less is no progress
 _AGAIN = 0.3  # of the work that a record took, allowed for bettering it
 _LEAST = 0.01  # of the budget: about twenty expansions, which is what most laws take to show
 _PLAIN_RULE = 20.0  # nats of charge, or about four inputs; no rule that short is flawless by luck
+_PLAIN_PIPELINE = 13.0  # nats of charge: about four likely steps
 _NEARLY = 0.25  # of the loss; a law's first approximations leave about a tenth, and real labels far more
 _SOMETHING = 25.0  # nats beyond its charge that a term may gain while most of a pipeline is still missing
 # Nats in the labels at which a search of full depth can be believed: about 500 rows of a table, where deep
@@ -40,20 +41,17 @@ def _share(game: Game) -> float:
     best, full = game.pool.best(1)[0], game.full_score
     left = full - (best.score + game.charge_rate * best.charge)  # the loss that the best term leaves
     left_by_sum, excess = full - game.stock.plain_gain, max(best.charge - _PLAIN_RULE, 0.0)
-    if left < 0.01 * full + 1:  # only a shorter rule could be better
-        hope = excess / _PLAIN_RULE
-        return (
-            max(hope**2 * min(full / _AMPLE_FOR_TABLES, 1) ** 2, 0.2 * _LEAST) if hope < 1 else _depth(game)
-        )
+    flawless = left < 0.01 * full + 1
     if game.stock.vectors:  # a step that earns no partial credit may hide anything, so hope is what is left
         hope = (min(left + excess, left_by_sum + 5) / full - 0.05) / 0.3
         hope = min(hope, _SOMETHING / max(best.score, 1))  # unless much shows, and what is left is noise
+        if left < left_by_sum:  # the first pipeline to work is often a detour to a likelier one
+            hope = max(hope, min(best.charge / _PLAIN_PIPELINE - 1, 0.4))
+    elif flawless:  # only a shorter rule could be better
+        hope = excess / _PLAIN_RULE
     else:  # a law shows early, as a term that describes the labels more briefly than the plain sum
         hope = 3 * (left_by_sum / (left + best.charge) - 0.9)
         hope = max(hope, 1 - left / (_NEARLY * full))  # or as one that is nearly flawless
-    return max(min(max(hope, 0), 1) ** 2 * _depth(game), _LEAST * max(full / 130, 1))
-
-
-def _depth(game: Game) -> float:
-    ample = _AMPLE_FOR_RECORDINGS if game.stock.vectors else _AMPLE_FOR_TABLES
-    return min(game.full_score / ample, 1) ** 2
+    depth = full / (_AMPLE_FOR_RECORDINGS if game.stock.vectors else _AMPLE_FOR_TABLES)
+    least = _LEAST * (0.2 if flawless else max(full / 130, 1))
+    return max((min(max(hope, 0), 1) * min(depth, 1)) ** 2, least)

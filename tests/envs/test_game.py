@@ -149,6 +149,30 @@ def test_one_regrouping_reaches_a_law_that_no_single_edit_does(law, start):
     assert game.gain(game.play(state, game.moves(state, wide=True)[0])) > 0.99 * game.full_score
 
 
+@pytest.mark.parametrize("law", ["a*b/(b + c)", "(a*b + c*d)/(a + c)", "a*log(b/c) - d"])
+def test_a_sum_of_products_gets_a_law_right_from_a_plain_sum(law):
+    table = pd.DataFrame(np.random.default_rng(1).uniform(1, 5, (500, 4)), columns=list("abcd"))
+    game = table_game(table, table.eval(law) > table.eval(law).median())
+    state = State((), term(game, "a + b - c + d"), 3)
+    found = game.score([(state, family) for family in game.families(state) if family.sort == "signomials"])
+    assert max(moves.scored.promise.max() for moves in found) > 0.98 * game.full_score
+
+
+def test_a_repeated_chain_is_charged_for_its_changes_alone():
+    table, labels, vectors, _ = pipelines.task("direction", 0, 20, 0)
+    game = table_game(table, labels, ["arithmetic", sensor], vectors)
+    first = "rms(envelope(bandpass(a, 0.2)))"
+    other_input, other_band_too, other_step = (
+        game.grammar.charge(term(game, f"{first}/{second}"))
+        for second in (
+            "rms(envelope(bandpass(b, 0.2)))",
+            "rms(envelope(bandpass(b, 0.4)))",
+            "rms(envelope(highpass(b, 0.2)))",
+        )
+    )
+    assert game.grammar.charge(term(game, first)) < other_input < other_band_too < other_step
+
+
 @given(st.integers(0, 10_000))
 def test_random_moves_are_legal_and_build_on_what_is_there(game, seed):
     rng, state = np.random.default_rng(seed), game.initial
