@@ -47,8 +47,8 @@ _REGROUPINGS = Family("regroupings", USUAL_CHARGE, 5000, likely=False)
 _WIDE_EDITS = Family("wide edits", USUAL_CHARGE + 3, 15_000, likely=False)
 # Each has the number of products, and of fits.
 _SIGNOMIALS = [
-    Family("signomials", USUAL_CHARGE + 3, 50_000, likely=False, detail=(1000, 200)),
-    Family("signomials", USUAL_CHARGE + 6, 300_000, likely=False, detail=(3000, 800)),
+    Family("signomials", USUAL_CHARGE + 3, 40_000, likely=False, detail=(1000, 200)),
+    Family("signomials", USUAL_CHARGE + 6, 200_000, likely=False, detail=(2000, 700)),
 ]
 _INSERTIONS = Family("insertions", USUAL_CHARGE + 5, 20_000, likely=False)
 _REDUCTIONS = Family("reductions", USUAL_CHARGE + 4, 5000)
@@ -83,8 +83,8 @@ class Families:
             late = [family._replace(charge=family.charge + _ARITHMETIC_LATE) for family in edits]
             return [_TUNING, *(_INSERTIONS._replace(detail=vector) for vector in vectors), *late, *steps]
         families = [*steps, _REDUCTIONS, _REPEATS]
-        if late := _ECHO * self.archive.echoes(current) + _FINER * sum(map(self._is_finer, nodes(current))):
-            return [family._replace(charge=family.charge + late) for family in families]
+        if wait := _ECHO * self.archive.echoes(current) + _FINER * sum(map(self._is_finer, nodes(current))):
+            return [family._replace(charge=family.charge + wait) for family in families]
         return families
 
     def _is_finer(self, step: Expression) -> bool:

@@ -19,7 +19,6 @@ from compose.envs.board import Board
 from compose.envs.grammar import CONSTANT_CHARGE, OPERATOR_CHARGE
 from compose.envs.likelihoods import Binary
 from compose.envs.scoring.circuit import Circuit, is_scaled, scaled
-from compose.envs.scoring.objectives import CHARGE_RATE
 from compose.envs.stock import unary
 from compose.primitives.expression import Apply, Const, Expression, apply, is_flag
 from compose.primitives.kinds import Array
@@ -31,7 +30,7 @@ _POWER_COST, _OTHER_COST = 0.5, 1.0  # of such a primitive, in factors; it decid
 _NEAR, _FAR = 256, 64  # rows: those nearest the term's boundary decide, and a few others keep the sum sane
 _TESTED = 96  # of those rows, the least sure, on which all products are tested
 _RIDGE = 1e-5  # the parts of a law nearly cancel, so their weights are large
-_BRANCHES = 2  # tried for each part; 2 to 8 do about as well
+_BRANCHES = 2  # tried for each part; more spend the steps on near twins
 _RESULTS = 6
 _FIT_CALLS, _TEST_CALLS = 14, 16  # their work, as measured
 
@@ -93,7 +92,7 @@ class Products(NamedTuple):
 def signomials(circuit: Circuit, inputs: Sequence[Expression], size: int, steps: int) -> Iterator[Expression]:
     """The best sums among `size` products of the term's values and these inputs, after `steps` fits."""
     board, labels = circuit.board, circuit.tangent.labels
-    by_doubt = np.argsort(circuit.tangent.fit.scores[0] * (2 * labels.target - 1), kind="stable")
+    by_doubt = np.argsort(np.abs(circuit.margin), kind="stable")
     rows = np.concatenate([by_doubt[:_NEAR], by_doubt[_NEAR :: len(by_doubt) // _FAR + 1]])
     labels = replace(
         labels, target=labels.target[rows], weight=labels.weight[rows], offset=labels.offset[rows]
@@ -101,7 +100,7 @@ def signomials(circuit: Circuit, inputs: Sequence[Expression], size: int, steps:
     products = _products(circuit, inputs, rows, size)
     scales = np.abs(products.values - products.values.mean(axis=1, keepdims=True)).mean(axis=1)
     values = (products.values - products.values.mean(axis=1, keepdims=True)) / scales[:, None]
-    costs = CHARGE_RATE * (products.charges + OPERATOR_CHARGE + CONSTANT_CHARGE)
+    costs = products.charges + OPERATOR_CHARGE + CONSTANT_CHARGE
     board.spend(40 * values.size, calls=400)
     for _, parts, weights in heapq.nsmallest(_RESULTS, _best_first(board, labels, values, costs, steps)):
         yield products.sum(parts, weights / scales[list(parts)])
