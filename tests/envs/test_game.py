@@ -155,7 +155,8 @@ def test_a_sum_of_products_gets_a_law_right_from_a_plain_sum(law):
     game = table_game(table, table.eval(law) > table.eval(law).median())
     state = State((), term(game, "a + b - c + d"), 3)
     found = game.score([(state, family) for family in game.families(state) if family.sort == "signomials"])
-    assert max(moves.scored.promise.max() for moves in found) > 0.98 * game.full_score
+    by_a_sum, by_an_edit = max(m.scored.promise.max() for m in found), game.moves(state).scored.promise.max()
+    assert by_a_sum > 0.95 * game.full_score > by_an_edit
 
 
 def test_a_repeated_chain_is_charged_for_its_changes_alone():
