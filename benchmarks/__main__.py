@@ -9,10 +9,13 @@ import time
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchmarks.environments import ROOT, one_thread
 from benchmarks.learners import LINE_UPS
+
+if TYPE_CHECKING:
+    from benchmarks.store import Store
 
 PARTS = (
     "pipelines",
@@ -32,12 +35,12 @@ PAGE = ROOT / "docs" / "benchmarks.md"
 Job = tuple[str, str, Callable[[], list[dict[str, Any]]]]  # part, name, measurement
 
 
-def jobs(parts: list[str], quick: bool) -> Iterator[Job]:
+def jobs(parts: list[str], store: Store, quick: bool) -> Iterator[Job]:
     from benchmarks import checks, commands, compare, timing
 
     for part in parts:
         for name in LINE_UPS.get(part, ()):
-            yield part, name, partial(compare.run, part, name, quick)
+            yield part, name, partial(compare.run, part, name, store, quick)
         for name, check in checks.CHECKS.items() if part == "checks" else ():
             yield part, name, partial(check, quick)
         if part == "timing":
@@ -70,13 +73,13 @@ def main() -> None:
     if "laws" in parts and not options.feynman:
         parser.error("the part `laws` needs --feynman")
     os.environ["COMPOSE_FEYNMAN"] = options.feynman or ""
-    offered, only = list(jobs(parts, options.quick)), options.only.split(",")
+    store = Store(RESULTS / "quick" if options.quick else RESULTS)
+    offered, only = list(jobs(parts, store, options.quick)), options.only.split(",")
     names = list(dict.fromkeys(name for _, name, _ in offered))
     for pattern in only:
         if pattern != "*" and not any(fnmatchcase(name, pattern) for name in names):
             parser.error(f"--only {pattern} matches none of: {', '.join(names)}")
 
-    store = Store(RESULTS / "quick" if options.quick else RESULTS)
     for part, name, measurement in offered:
         if any(fnmatchcase(name, pattern) for pattern in only):
             start = time.perf_counter()

@@ -1,22 +1,28 @@
-"""Checks of Compose alone: false discoveries, candidates a second, and the gain from a second core."""
+"""Checks of Compose alone: false discoveries, memory, candidates a second, and a second core's gain."""
 
 from __future__ import annotations
 
+import resource
 import statistics
+import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from benchmarks import tasks
+from benchmarks import pipelines, sensor, tasks
 from benchmarks.compare import QUICK_TABLES, table_cases
 
 Row = dict[str, Any]
 
 LARGE_TABLES = ("cells", "kc1", "page_blocks0", "satimage", "segment0", "spam7")  # over 2,000 rows each
+SENSOR = ["arithmetic", sensor]
 OWN_PRIMITIVES = str(Path(__file__).with_name("own_primitives.py"))
 
 
@@ -43,6 +49,31 @@ def shuffled_labels(quick: bool) -> list[Row]:
         empty += not model.program_.terms and not model.search_.found
     check = "Shuffled labels: fits that return the intercept and say that nothing was found"
     return [{"check": check, "result": f"{empty} of {fits}"}]
+
+
+def shuffled_recordings(quick: bool) -> list[Row]:
+    fits, empty = 1 if quick else 40, 0
+    for seed, family in zip(range(fits), cycle(pipelines.FAMILIES)):
+        X, y, vectors, _ = pipelines.task(family, seed, 100, 0)
+        shuffled, effort = np.random.default_rng(seed).permutation(y), 0.05 if quick else 1
+        model, _ = _fit(X, shuffled, time.process_time, primitives=SENSOR, vectors=vectors, effort=effort)
+        empty += not model.program_.terms and not model.search_.found
+    return [{"check": "Shuffled labels, on the pipelines' recordings", "result": f"{empty} of {fits}"}]
+
+
+def _peak_bytes(effort: float) -> int:
+    X, y, vectors, _ = pipelines.task("direction", 0, 100, 0)
+    shuffled = np.random.default_rng(0).permutation(y)  # so that the search has no reason to stop early
+    _fit(X, shuffled, time.process_time, primitives=SENSOR, vectors=vectors, effort=effort)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def memory(quick: bool) -> list[Row]:
+    effort = 0.05 if quick else 100
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        peak = fresh.submit(_peak_bytes, effort).result()
+    check = f"Peak memory of a process that searches shuffled recordings at effort {effort}"
+    return [{"check": check, "result": f"{peak / 2**20:,.0f} MB"}]
 
 
 def throughput(quick: bool) -> list[Row]:
@@ -83,4 +114,10 @@ def two_cores(quick: bool) -> list[Row]:
     ]
 
 
-CHECKS = {"shuffled": shuffled_labels, "throughput": throughput, "cores": two_cores}
+CHECKS = {
+    "shuffled": shuffled_labels,
+    "shuffled-recordings": shuffled_recordings,
+    "memory": memory,
+    "throughput": throughput,
+    "cores": two_cores,
+}

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,13 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss, roc_auc_score
 
-from benchmarks import laws, pipelines, sensor, tasks
+from benchmarks import fresh_laws, fresh_pipelines, laws, pipelines, sensor, tasks
+from benchmarks.analysis import LAW_RECOVERED
 from benchmarks.environments import ROOT, interpreter, one_thread
 from benchmarks.fresh_rules import FRESH, fresh
 from benchmarks.learners import LEARNERS, Learner
 from benchmarks.rivals import Floats, Labels
+from benchmarks.store import Store
 from compose import Library
 
 TRAINING_ROWS = 200
@@ -83,8 +85,9 @@ def pipeline_cases(families: dict[str, Any], instances: int) -> list[Case]:
     return cases
 
 
-def law_cases(names: Iterable[str], draw: Callable[..., tuple[pd.DataFrame, Labels]]) -> list[Case]:
-    return [_case(name, 0, 0.0, *draw(name, 500, 0), *draw(name, 10_000, 99)) for name in names]
+def law_cases(table: pd.DataFrame) -> list[Case]:
+    draw = partial(laws.task, table=table)
+    return [_case(name, 0, 0.0, *draw(name, 500, 0), *draw(name, 10_000, 99)) for name in table.index]
 
 
 def score(case: Case, probability: Floats) -> dict[str, float]:
@@ -119,25 +122,17 @@ def measure(learner: Learner, cases: list[Case]) -> list[dict[str, Any]]:
     ]
 
 
-def _fresh_pipelines() -> list[Case]:
-    from benchmarks import fresh_pipelines
-
-    return pipeline_cases(fresh_pipelines.FAMILIES, 1)
-
-
 @cache
 def cases_of(part: str, quick: bool) -> list[Case]:
     if part == "tables":
         return table_cases(quick)
-    if part.endswith("pipelines"):
-        own = pipeline_cases(pipelines.FAMILIES, 5) if part == "pipelines" else _fresh_pipelines()
-        return own[:: 20 if quick else 1]
-    if part == "laws":
-        return law_cases(laws.equations().index[:: 25 if quick else 1], laws.task)
-    if part == "fresh-laws":
-        from benchmarks import fresh_laws
-
-        return law_cases(list(fresh_laws.LAWS)[:: 10 if quick else 1], fresh_laws.task)
+    if part == "pipelines":
+        return pipeline_cases(pipelines.FAMILIES, 5)[:: 20 if quick else 1]
+    if part == "fresh-pipelines":
+        return pipeline_cases(fresh_pipelines.FAMILIES, 2)[:: 8 if quick else 1]
+    if part.endswith("laws"):
+        table = laws.equations() if part == "laws" else fresh_laws.LAWS
+        return law_cases(table[:: len(table) // 2 if quick else 1])
     return (
         rule_cases(FRESH, fresh, quick)
         if part == "fresh"
@@ -145,7 +140,10 @@ def cases_of(part: str, quick: bool) -> list[Case]:
     )
 
 
-def run(part: str, name: str, quick: bool) -> list[dict[str, Any]]:
+def run(part: str, name: str, store: Store, quick: bool) -> list[dict[str, Any]]:
     """Measure one learner on one part. A quick run gives budgeted learners a twentieth of their budget."""
     learner, cases = LEARNERS[name], cases_of(part, quick)
-    return measure(learner.scaled(0.05) if quick else learner, cases)
+    earlier = store.rows(part, learner.after) if learner.after else []
+    recovered = [row for row in earlier if row["accuracy"] >= LAW_RECOVERED]
+    cases = [case for case in cases if all(case.task != row["task"] for row in recovered)]
+    return recovered + (measure(learner.scaled(0.05) if quick else learner, cases) if cases else [])

@@ -21,6 +21,7 @@ class Learner:
     settings: dict[str, Any] = field(default_factory=dict)
     environment: str | None = None  # a key of environments.REQUIREMENTS; None for the project's own
     budget: str = ""
+    after: str = ""  # a learner whose recovered laws count for this one too, which tries only the others
 
     @property
     def label(self) -> str:
@@ -87,7 +88,14 @@ LEARNERS: dict[str, Learner] = {
         Learner("pipelines-minirocket", "MiniRocket", "rivals:minirocket", {"length": 512}, "aeon"),
         Learner("pipelines-forest", "Random forest", "rivals:forest"),
         Learner("laws-compose", "Compose", "ours:on_laws"),
-        Learner("laws-effort-10", "Compose", "ours:on_laws", {"effort": 10}, budget="effort 10"),
+        Learner(
+            "laws-effort-10",
+            "Compose",
+            "ours:on_laws",
+            {"effort": 10},
+            budget="then effort 10 on those missed",
+            after="laws-compose",
+        ),
         *(Learner(f"laws-{_key(a)}", f"Compose, {a}", "ours:on_laws", {"agent": a}) for a in YARDSTICKS),
         Learner("laws-hroch", "HROCH", "rivals:hroch", {"seconds": 1.4, "instructions": 12}, "hroch"),
         Learner(

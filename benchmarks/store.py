@@ -26,12 +26,17 @@ class Store:
         measured = datetime.now(UTC).strftime("%Y-%m-%d %H:%M")
         path.write_text(json.dumps({"version": VERSION, "measured": measured, "rows": rows}, indent=1))
 
+    def rows(self, part: str, name: str) -> list[dict[str, Any]]:
+        """One learner's rows, each with its `name` and the time it was `measured`."""
+        path = self.folder / part / f"{name}.json"
+        if not path.exists():
+            raise SystemExit(f"Measure {name} in the part {part} first.")
+        stored = json.loads(path.read_text())
+        if stored["version"] != VERSION:
+            raise SystemExit(f"{path} is in another format: delete it and measure again.")
+        return [{**row, "name": name, "measured": stored["measured"]} for row in stored["rows"]]
+
     def load(self, part: str) -> pd.DataFrame:
-        """Every stored row of a part, with the `name` of its file and the time it was `measured`."""
-        rows = []
-        for path in sorted((self.folder / part).glob("*.json")):
-            stored = json.loads(path.read_text())
-            if stored["version"] != VERSION:
-                raise SystemExit(f"{path} is in another format: delete it and measure again.")
-            rows += [{"name": path.stem, "measured": stored["measured"], **row} for row in stored["rows"]]
-        return pd.DataFrame(rows)
+        """Every stored row of a part."""
+        names = sorted(path.stem for path in (self.folder / part).glob("*.json"))
+        return pd.DataFrame([row for name in names for row in self.rows(part, name)])
