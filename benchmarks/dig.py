@@ -8,7 +8,7 @@ import json
 import platform
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -202,25 +202,26 @@ def recorded(options: argparse.Namespace) -> Part:
     return empty, [("empty holes to 95%, over the forest's", total["compose"] / total["forest"], "<=", 1 / 3)]
 
 
-def learners(options: argparse.Namespace) -> Part:
-    """The default method with a forest, or nothing, in the program's place; and simulated ordnance sites."""
+def no_program(options: argparse.Namespace) -> Part:
+    """The default method on the ten sites, with nothing in the program's place."""
     rows = []
-    others = {"no learner": DummyClassifier(), "forest": "forest"}
     for _, seed, frame in ten_sites(options):
-        for name, learner in others.items():
-            with started(frame, learner=learner, random_state=seed) as (project, truth, _):
-                rows.append({"sites": "ten", "learner": name} | scores(play(project, truth, BATCH, 0.95)))
+        with started(frame, learner=DummyClassifier(), random_state=seed) as (project, truth, _):
+            rows.append({"learner": "none"} | scores(play(project, truth, BATCH, 0.95)))
+    return summary(rows, ["learner"]).to_dict("index"), []
+
+
+def ordnance(options: argparse.Namespace) -> Part:
+    """Simulated ordnance sites: the program, a forest or nothing in its place, and the expert's order."""
+    rows = []
     for seed in range(1 if options.quick else 5):
         frame, knowledge = simulate_site(800, seed), {"primitives": ["uxo"], "vectors": VECTORS}
-        for name, learner in ({"program": None} | others).items():
+        for name, learner in {"program": None, "none": DummyClassifier(), "forest": "forest"}.items():
             with started(frame, learner=learner, random_state=seed, **knowledge) as (project, truth, _):
-                rows.append(
-                    {"sites": "ordnance", "learner": name} | scores(play(project, truth, BATCH, 0.95))
-                )
+                rows.append({"learner": name} | scores(play(project, truth, BATCH, 0.95)))
                 expert = by_grade(project.state, truth)
-        rows.append({"sites": "ordnance", "learner": "expert"} | scores(expert))
-    means = summary(rows, ["sites", "learner"])
-    return {", ".join(key): row for key, row in means.to_dict("index").items()}, []
+        rows.append({"learner": "expert"} | scores(expert))
+    return summary(rows, ["learner"]).to_dict("index"), []
 
 
 def disguised(seed: int) -> pd.DataFrame:
@@ -234,30 +235,32 @@ def disguised(seed: int) -> pd.DataFrame:
     )
 
 
-def statement(options: argparse.Namespace) -> Part:
+def _statements(label: str, suite: Iterable[tuple[int, pd.DataFrame, dict[str, Any], int]]) -> Part:
     """How often "95% are found" is false. The test holds for any learner, so a quick one is used."""
+    false, dug = [], []
+    for seed, frame, told, batch in suite:
+        options = told | {"learner": "logistic", "recall": 0.95, "random_state": seed}
+        with started(frame, **options) as (project, truth, _):
+            until_stop(project, truth, batch)
+            false.append(project.state.found < 0.95 * (sum(truth.values()) - len(project.seeds())))
+            dug.append(len(project.state.results) / len(frame))
+    figures = {"runs": len(false), "false": int(sum(false)), "share_dug": float(np.mean(dug))}
+    print(label, figures, flush=True)
+    return {label: figures}, [(f"false statements in {len(false)} runs, {label}", sum(false), "<=", 15)]
+
+
+def seeded(options: argparse.Namespace) -> Part:
+    """False statements of recall, where 60 seeds could pass for finds."""
     runs = range(4 if options.quick else 200)
-    suites = {
-        "sixty seeds": ((seed, *hard_sites.seeded(seed), 40) for seed in runs),
-        "the ten sites": ((seed, frame, {}, 40) for _, seed, frame in ten_sites(options, seeds=20)),
-        "disguised targets": ((seed, disguised(seed), {}, 200) for seed in runs),
-    }
-    figures, checks = {}, []
-    for label, suite in suites.items():
-        false, dug = [], []
-        for seed, frame, told, batch in suite:
-            with started(frame, learner="logistic", recall=0.95, random_state=seed, **told) as (
-                project,
-                truth,
-                _,
-            ):
-                until_stop(project, truth, batch)
-                false.append(project.state.found < 0.95 * (sum(truth.values()) - len(project.seeds())))
-                dug.append(len(project.state.results) / len(frame))
-        figures[label] = {"runs": len(false), "false": int(sum(false)), "share_dug": float(np.mean(dug))}
-        print(label, figures[label], flush=True)
-        checks.append((f"false statements in {len(false)} runs, {label}", sum(false), "<=", 15))
-    return figures, checks
+    return _statements("sixty seeds", ((seed, *hard_sites.seeded(seed), 40) for seed in runs))
+
+
+def statement(options: argparse.Namespace) -> Part:
+    """False statements of recall, on the ten sites and where some targets measure like clutter."""
+    runs = range(4 if options.quick else 200)
+    ten = _statements("the ten sites", ((seed, frame, {}, 40) for _, seed, frame in ten_sites(options, 20)))
+    hidden = _statements("disguised targets", ((seed, disguised(seed), {}, 200) for seed in runs))
+    return ten[0] | hidden[0], ten[1] + hidden[1]
 
 
 def real_experts(options: argparse.Namespace) -> Part:
@@ -312,10 +315,12 @@ PARTS: dict[str, Callable[[argparse.Namespace], Part]] = {
         sites,
         rivals,
         recorded,
+        seeded,
         statement,
         real_experts,
         bad_experts,
-        learners,
+        no_program,
+        ordnance,
         dig_speed.speed,
         dig_speed.scaling,
     )
