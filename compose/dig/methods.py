@@ -23,10 +23,11 @@ _FEWEST_TO_SCOUT = 8  # holes of each class, below which the grades have more to
 _SOFT_ROWS = 200  # soft labels in a lesson; at first each counts as one row
 _HALVED_AFTER = 100  # holes dug, by when the soft labels have lost half their weight
 # The blend's first weights for the OPINIONS, and its prior deviations: more trust in the grade, in the
-# program at the cost of the similar holes, and in both.
-_TRUST = np.array([0.0, 0.6, 0.4])
-_LEEWAY = np.array([[0.1, 0, 0], [0, 0.2, -0.2], [0, 0.04, 0.04]])
-_LEVEL_LEEWAY, _PIVOT = 0.25, -2.0  # a change of weights leaves log-odds near the pivot as they are
+# program at the cost of the similar holes, and in both. The holes dug are a biased sample, so wider
+# deviations in the grade or the level rank the undug worse.
+_TRUST = np.array([0.0, 0.5, 0.5])
+_LEEWAY = np.array([[0.03, 0, 0], [0, 0.2, -0.2], [0, 0.04, 0.04]])
+_LEVEL_LEEWAY, _PIVOT = 0.1, -2.0  # a change of weights leaves log-odds near the pivot as they are
 
 
 class Evidence:
@@ -138,7 +139,8 @@ def default(state: State, measurements: Measurements, learners: Learners) -> Ran
     opinion = evidence.teach(learners.each_round, measurements, lesson)
     # The program cannot see what the expert sees beyond the measurements, so that is added to its opinion.
     # One that has found nothing has no vote, and is not blamed later for having none.
-    learnt = np.nan_to_num(opinion.log_odds).clip(-7, 5) + judgement if opinion.terms else similar
+    learnt = np.nan_to_num(opinion.log_odds).clip(-7, 5)
+    learnt = learnt + judgement if opinion.terms and np.ptp(learnt) else similar
     opinions = np.column_stack([np.where(np.isnan(evidence.grade), similar, evidence.grade), learnt, similar])
     level, trust = _blend(state)
     ranking = _ranking(level + opinions @ trust, opinions, opinion)
