@@ -69,6 +69,12 @@ def joined(*lessons: Lesson) -> Lesson:
     return Lesson(*map(np.concatenate, zip(*lessons, strict=True)))
 
 
+def _as_evidence(lesson: Lesson) -> Lesson:
+    """A sample that stands for many rows keeps their proportions, but proves no more than its own rows do."""
+    weight = lesson.weight
+    return lesson._replace(weight=weight * min(1.0, weight.sum() / max(weight @ weight, 1e-12)))
+
+
 def _ranking(log_odds: Array, opinions: Array, opinion: Opinion) -> Ranking:
     return Ranking.build(log_odds, opinions, opinion.values, opinion.shares, opinion.about())
 
@@ -88,7 +94,7 @@ def _plain_lesson(evidence: Evidence) -> Lesson:
     """
     graded, found = evidence.undug, evidence.truth[evidence.dug].sum()
     if min(found, len(evidence.dug) - found) >= _FEWEST_TO_SCOUT or not len(graded):
-        return evidence.sample(evidence.dug, evidence.truth, _MOST_ROWS)
+        return _as_evidence(evidence.sample(evidence.dug, evidence.truth, _MOST_ROWS))
     graded = np.flatnonzero(np.isfinite(evidence.grade) & (evidence.weight > 0))
     rows = np.sort(evidence.rng.permutation(graded)[:_MOST_ROWS])
     grade = evidence.grade[rows]
@@ -135,7 +141,7 @@ def default(state: State, measurements: Measurements, learners: Learners) -> Ran
     soft = evidence.sample(evidence.undug, expit(similar), _SOFT_ROWS)
     total = len(soft.rows) * _HALVED_AFTER / (_HALVED_AFTER + len(dug))
     soft = soft._replace(weight=soft.weight * total / max(soft.weight.sum(), 1e-9))
-    lesson = joined(evidence.sample(dug, evidence.truth, _MOST_ROWS), soft)
+    lesson = joined(_as_evidence(evidence.sample(dug, evidence.truth, _MOST_ROWS)), soft)
     opinion = evidence.teach(learners.each_round, measurements, lesson)
     # The program cannot see what the expert sees beyond the measurements, so that is added to its opinion.
     # One that has found nothing has no vote, and is not blamed later for having none.
@@ -173,6 +179,7 @@ def distil(state: State, measurements: Measurements, search: Learner) -> Model:
         evidence.sample(evidence.dug, evidence.truth, _MOST_ROWS),
         evidence.sample(evidence.undug, state.probability, _MOST_ROWS),
     )
+    lesson = _as_evidence(lesson)
     model = search(measurements.features, lesson, state.layout["seed"], evidence.found_before).model
     assert model is not None
     return replace(model, facts={"holes dug": len(evidence.dug), "targets found": state.found})

@@ -114,7 +114,7 @@ def low_yield(state: State) -> Check:
     hits = state.digs.hit[state.digs.from_top]
     if len(hits) < RECENT_HOLES:
         return Check(
-            False, f"The yield can be judged after {RECENT_HOLES} listed holes; {len(hits)} are dug."
+            False, f"The yield can be judged after {RECENT_HOLES} listed holes; so far it has {len(hits)}."
         )
     recent = hits[-max(RECENT_HOLES, int(RECENT_SHARE * len(hits))) :]
     allowed = int(len(recent) * min(state.break_even, hits.mean() / FALL_IN_YIELD) + 1e-9)
@@ -215,7 +215,7 @@ def expert_heard(state: State) -> Check:
 def ranking_current(state: State) -> Check:
     if state.stale:
         return Check(
-            False, "The ranking has not seen the latest changes; `next` will retrain it.", _nothing(state)
+            False, "The ranking has not seen the latest changes; the next list retrains it.", _nothing(state)
         )
     return Check(True, "The ranking has seen every result.")
 

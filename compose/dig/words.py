@@ -16,9 +16,8 @@ WORDS = {outcome: outcome for outcome in (*OUTCOMES, RECHECK)} | {
 
 
 def key(word: str) -> str:
-    return " ".join(
-        unicodedata.normalize("NFKC", word).replace("_", " ").replace("-", " ").split()
-    ).casefold()
+    spaced = unicodedata.normalize("NFKC", word).replace("_", " ").replace("-", " ")
+    return " ".join(spaced.split()).casefold().removesuffix(".")
 
 
 def kind_key(kind: str) -> str:
@@ -27,7 +26,7 @@ def kind_key(kind: str) -> str:
 
 
 def meanings(state: State, more: Mapping[str, str] | None = None) -> dict[str, str]:
-    return {**WORDS, **state.rules.words, **(more or {})}
+    return WORDS | {key(word): meant for word, meant in {**state.rules.words, **(more or {})}.items()}
 
 
 def kind_of(result: Result) -> str:

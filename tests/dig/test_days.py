@@ -47,6 +47,10 @@ def test_one_bad_row_records_nothing_and_is_named(start, id, result, message):
     assert site.status().dug == 0
 
 
+def test_a_full_stop_after_a_result_changes_nothing(start):
+    assert start().record({"001": "Empty."}).empty == 1
+
+
 def test_the_crews_words_are_remembered(start, tmp_path):
     start().record({"001": "Frag"}, words={"frag": "empty", "60 mm": True})
     site = DigProject.open(tmp_path / "site0.db")

@@ -117,3 +117,19 @@ def test_the_replay_is_the_real_loop_and_agrees_with_the_yardsticks(start, surve
         assert empty / (1 - run.truth).sum() == pytest.approx(empty_share(run.truth, 0.8))
         assert table["relative_cost"][name] == pytest.approx(relative_cost(run.truth, run.stop))
         assert table["holes_to_last"][name] == np.flatnonzero(run.truth)[-1] + 1
+
+
+def test_a_sample_of_the_holes_counts_for_no_more_than_its_rows(start, survey, monkeypatch):
+    taught = []
+
+    class Spy(LogisticRegression):
+        def fit(self, X, y, sample_weight):
+            taught.append((sample_weight.sum(), sample_weight @ y))
+            return super().fit(X, y, sample_weight)
+
+    monkeypatch.setattr("compose.dig.methods._MOST_ROWS", 40)
+    frame, truth = survey()
+    start(frame.assign(dug=list(truth.values())), result="dug", learner=Spy())
+    rows, targets = taught[-1]
+    assert 20 < rows <= 40
+    assert targets / rows == pytest.approx(np.mean(list(truth.values())))
