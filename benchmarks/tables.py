@@ -6,6 +6,7 @@ Memory is the growth of the peak resident size during the read, which needs Linu
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -46,12 +47,12 @@ def tables(rows: int) -> dict[str, pd.DataFrame]:
     return {"17 digits": exact, "4 decimals": exact.round(4), "mixed": mixed}
 
 
-def python(*arguments: object) -> tuple[str, float]:
-    began = time.perf_counter()
+def python(*arguments: object) -> tuple[str, float, float]:
+    """What it prints, and the seconds that it takes: by the clock, and of CPU."""
+    began, used = time.perf_counter(), sum(os.times()[2:4])
     command = [sys.executable, "-c", *map(str, arguments)]
-    return subprocess.run(
-        command, capture_output=True, text=True, check=True
-    ).stdout, time.perf_counter() - began
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return printed, time.perf_counter() - began, sum(os.times()[2:4]) - used
 
 
 def measure(frame: pd.DataFrame, folder: Path, repeats: int, predicting: bool) -> dict[str, float]:
@@ -69,8 +70,11 @@ def measure(frame: pd.DataFrame, folder: Path, repeats: int, predicting: bool) -
     if predicting:
         head = frame.head(500)
         ComposeClassifier(effort=0.1).fit(head, head["v0"] * head["v1"] + head["v2"] > 0).save(model)
-        figures["predict s"] = python(_COMPOSE, "predict", model, table, "-o", output)[1]
-        figures["pandas read and write s"] = python(_ROUND_TRIP, table, output)[1]
+        for name, command in {
+            "predict": (_COMPOSE, "predict", model, table, "-o", output),
+            "pandas read and write": (_ROUND_TRIP, table, output),
+        }.items():
+            _, figures[f"{name} s"], figures[f"{name} CPU s"] = python(*command)
     return figures
 
 
