@@ -14,9 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
+from compose.envs.grammar import CONSTANT_CHARGE, OPERATOR_CHARGE
 from compose.envs.likelihoods.binary import Binary
 from compose.envs.likelihoods.newton import Fit
+from compose.envs.problem import Problem
+from compose.fit.finish import support
+from compose.fit.finish.weigh import Weigher
 from compose.fit.scorecard import MOST_POINTS
 from compose.model import Frontier, FrontierPoint, Model
 from compose.primitives.errors import ComposeError
@@ -71,8 +76,9 @@ def points_model(
     frame, truth = frame.iloc[rows], truth[rows]
     subjects = list(dict.fromkeys([*hints, *_subjects(teacher)]))
     inputs = teacher.schema.only(input_names(*subjects, *required)).read(frame)
-    target = _LABEL_SHARE * truth + (1 - _LABEL_SHARE) * teacher.predict_proba(frame)[:, 1]
-    likelihood = Binary(target, weight, np.zeros(len(rows)))
+    labelled = Problem(teacher.schema, inputs, 1.0 * truth, weight, np.zeros(len(rows)))
+    taught = teacher.predict_proba(frame)[:, 1]
+    likelihood = Binary(_LABEL_SHARE * truth + (1 - _LABEL_SHARE) * taught, weight, labelled.offset)
     balanced = weight / np.bincount(truth, weight)[truth]  # so that a rare class gets thresholds of its own
     with quietly():
         found = (
@@ -84,12 +90,32 @@ def points_model(
     points = []
     for chosen in _Selection(flags, signs, likelihood).sizes(len(required), most):
         program = _program([conditions[index].expression for index in chosen], flags[chosen], likelihood)
+        with quietly():
+            points.append(_judged(program, labelled, teacher, taught, required))
         log_odds = program.evaluate(inputs)
-        loss = replace(likelihood, target=1.0 * truth).loss(log_odds[None])
-        points.append(FrontierPoint(program, float(loss / weight.sum())))
         if log_odds[truth == 1].min() > log_odds[truth == 0].max():
             break  # more conditions would only trace the teacher's slope around an exact rule
     return replace(teacher, programs=(points[-1].program,), frontiers=(Frontier(tuple(points)),))
+
+
+def _judged(
+    program: Program, labelled: Problem, teacher: Model, taught: Array, required: Sequence[Expression]
+) -> FrontierPoint:
+    """With verdicts and intervals, from the labels alone. `taught` are the teacher's probabilities."""
+    conditions, scores = program.expressions, program.evaluate(labelled.inputs)[None]
+    column = np.log(max(len(labelled.schema.fields), 2))
+    luck = support.allowance(np.array(column + OPERATOR_CHARGE + CONSTANT_CHARGE), np.array(column))
+    allowances = luck * np.array([{item, _negation(item)}.isdisjoint(required) for item in conditions])
+    verdicts = support.verdicts(conditions, np.ones((1, len(conditions)), bool), allowances, labelled, scores)
+    fit = Weigher(conditions, labelled, verdicts).as_weighed(program)
+    # Rows with the same total differ in risk, by as much as the teacher sees and more that it does not.
+    curvature = labelled.weight * taught * (1 - taught)
+    misses = np.average((scores[0] - logit(taught.clip(1e-9, 1 - 1e-9))) ** 2, weights=curvature + 1e-12)
+    known, own = fit.programs[0].uncertainty, teacher.programs[0].uncertainty
+    assert known
+    assert own
+    uncertainty = replace(known, omitted=round(float(np.sqrt(misses + own.omitted**2)), 3))
+    return FrontierPoint(replace(fit.programs[0], uncertainty=uncertainty), fit.loss)
 
 
 def _sample(truth: Array, weight: Array) -> tuple[Array, Array]:

@@ -7,12 +7,16 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.evidence_tasks import exact_rule, simulated
+from compose.envs.problem import Problem
 from compose.fit.copies import originals
+from compose.fit.finish.tidy import rounded
 from compose.fit.search import LeftOutWarning, Settings, fit
 from compose.model import Model
 from compose.model.model import SHRUNK_RULE
-from compose.primitives.expression import input_names
+from compose.primitives.expression import Input, apply, input_names
 from compose.primitives.formula import to_text
+from compose.primitives.library import Library
+from compose.primitives.operators import GREATER
 
 
 def fitted(X, y, **settings):
@@ -179,3 +183,32 @@ def test_blank_inputs_are_marked_and_no_input_gives_no_class():
     assert model.predict(rows).tolist() == ["ill", "ill", None]
     X.loc[:3] = np.nan
     assert fitted(X, X.a + X.b > 0).marks(rows) == ["", "", ""]
+
+
+def test_a_few_gaps_are_a_term_only_if_they_prove_it():
+    rng, used = np.random.default_rng(1), []
+    for seed in range(6):
+        X = normal(200, seed=seed)
+        y = X.a > rng.logistic(size=200)
+        used += input_names(
+            *fitted(X.mask(rng.random(X.shape) < 0.04), y, effort=0.03).programs[0].expressions
+        )
+    assert not [name for name in used if name.endswith("_missing")]
+    y = X.a - 2 > rng.logistic(size=200)
+    X.loc[:11, "b"], y[:12] = np.nan, True
+    assert "b_missing" in input_names(*fitted(X, y, effort=0.03).programs[0].expressions)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rule_with_a_few_wrong_labels_stands_alone(seed):
+    X = normal(200, seed=seed).abs() + 0.5
+    y = (X.a * X.b / X.c > 1.1) ^ (np.arange(200) % 20 == 0)
+    (term,) = fitted(X, y).programs[0].terms
+    assert set(input_names(term.expression)) == set("abc")
+
+
+def test_a_cut_that_float32_put_beside_a_value_moves_to_the_middle_of_its_gap():
+    X = pd.DataFrame({"depth": [0.2, 0.34, 0.35, 0.36, 0.5]})
+    problem = Problem.from_table(X, X.depth > 0.34, Library("arithmetic"))
+    cut = apply(GREATER, Input("depth"), float(np.float32(0.35)))
+    assert to_text(rounded(cut, problem, 0.02)) in ("(depth > 0.34)", "(depth > 0.345)")

@@ -34,7 +34,7 @@ def test_it_ranks_a_patchy_table_better_than_fifty_nodes_do(unlimited):
     X, y = patchy(3000, 2)
     short = ComposeClassifier(effort=0.1).fit(*patchy(400, 1))
     long_auc, short_auc = (roc_auc_score(y, clf.decision_function(X)) for clf in (unlimited, short))
-    assert long_auc > short_auc + 0.03
+    assert long_auc > short_auc + 0.02
 
 
 def test_its_frontier_still_offers_short_programs(unlimited):

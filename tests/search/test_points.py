@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
 
 from compose import Column, ComposeClassifier, Scalar, Vector, primitive
 
@@ -73,3 +74,19 @@ def test_a_condition_may_be_about_an_experts_function():
     y = np.ptp(X.to_numpy(), axis=1) > 2.5
     clf = ComposeClassifier(spread, vectors={"trace": "t*"}, points=2, effort=0.1).fit(X, y)
     assert next(iter(lines(clf))).startswith("spread(trace) above 2.")
+
+
+def test_a_score_has_verdicts_and_intervals_that_hold_the_truth():
+    rng, X = patients(1, 800)
+    log_odds = 1.5 * (X.age > 65) + 2 * (X.ward == "icu") - 2
+    y = log_odds > rng.logistic(size=800)
+    clf = ComposeClassifier(points=3, required=["(noise > 0)"]).fit(X, y)
+    assert [term.verdict for term in clf.program_.terms] == ["supported", "supported", "tentative"]
+    (free,), (low, high) = (
+        LogisticRegression(C=1e9).fit(clf.transform(X), y).coef_,
+        clf.program_.intervals().T,
+    )
+    assert ((low < free) & (free < high) & (high < low + 1.6)).all()
+    (low, high), truth = clf.predict_interval(X), 1 / (1 + np.exp(-log_odds))
+    assert ((low[:, 1] < truth) & (truth < high[:, 1])).mean() > 0.88
+    assert np.median(high - low) < 0.3

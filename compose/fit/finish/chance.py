@@ -37,22 +37,22 @@ def p_value(terms: Terms, problem: Problem, rng: np.random.Generator) -> float:
     log_prior[: fixed.sum()] += np.log(len(ranks)) * terms.stated[fixed]  # each weighs as all the rest
     information = curvature.sum(axis=1, keepdims=True)
 
-    def statistic(gradients: Array, variances: Array) -> Array:
-        """The log of a mean Bayes factor: it notices one strong column as well as many weak ones."""
+    def statistics(gradients: Array, variances: Array) -> Array:
+        """(draws, 2): a mean Bayes factor notices one strong column, and the sum of gains many weak ones."""
         slopes = gradients.reshape(-1, problem.rows).astype(np.float32) @ features
-        gains = (slopes.reshape(*gradients.shape[:2], -1) ** 2 / (2 * variances + 1e-12)).sum(
-            axis=1
-        ) + log_prior
-        return logsumexp(_SHRINKAGE * gains, axis=1)
+        gains = (slopes.reshape(*gradients.shape[:2], -1) ** 2 / (2 * variances + 1e-12)).sum(axis=1)
+        return np.column_stack(
+            [logsumexp(_SHRINKAGE * (gains + log_prior), axis=1), gains @ np.exp(log_prior)]
+        )
 
-    observed, beaten = statistic(likelihood.gradient(scores)[None], information), 1
+    results = [statistics(likelihood.gradient(scores)[None], information)]
     batches = min(_DRAWS, 1 + _DRAWS * likelihood.shares.size // _DRAWN_VALUES)
     for batch in np.array_split(range(_DRAWS), batches):
         labels = likelihood.draw(scores, len(batch), rng)
-        drawn = likelihood.gradient(scores, labels) / np.sqrt(
-            problem.weight
-        )  # a weight counts as that many rows
+        drawn = likelihood.gradient(scores, labels) / np.sqrt(problem.weight)  # a weight is so many rows
         # As in a permutation test, a draw with more of a rare class must not count for more.
         variances = np.maximum((drawn**2).sum(axis=2, keepdims=True), 0.25 * information)
-        beaten += (statistic(drawn, variances) >= observed).sum()
-    return float(beaten / (_DRAWS + 1))
+        results.append(statistics(drawn, variances))
+    # Fisher's combination of the two ranks, which is itself ranked among the draws.
+    places = pd.DataFrame(np.vstack(results)).rank(ascending=False, method="max").prod(axis=1)
+    return float((places <= places[0]).mean())

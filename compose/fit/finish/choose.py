@@ -35,7 +35,7 @@ def finish(
     prior = Prior(terms, problem)
     reference = null = chooser.fit(terms.values[:0], ())
     if len(terms) and terms.sizes.min() <= room:
-        best = chooser.best(prior.directions())
+        best = chooser.best(prior)
         certain = best.evidence - null.evidence > (_BEYOND_DOUBT_IF_PROVEN if best.proven else _BEYOND_DOUBT)
         if required or certain or chance.p_value(terms, problem, rng) <= chance.LEVEL:
             reference = best

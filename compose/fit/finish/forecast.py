@@ -65,11 +65,8 @@ class Forecast:
 
     def _omitted(self, scores: Array, counts: list[int]) -> Array:
         """For each output: the deviation in log-odds of what so many terms cannot express."""
-        likelihood, reference, freedom = (
-            self.problem.likelihood,
-            self.reference,
-            self.charge / _NATS_A_FREEDOM,
-        )
+        likelihood, reference = self.problem.likelihood, self.reference
+        freedom = self.charge / _NATS_A_FREEDOM
         if reference.is_law and min(counts) >= len(reference.proven):
             return np.sqrt(freedom / (likelihood.curvature(scores).sum(axis=1) + 1e-12))
         curvature = likelihood.curvature(reference.fit.scores)

@@ -11,7 +11,6 @@ from scipy.linalg import cholesky, solve_triangular
 
 from compose.envs.problem import Problem
 from compose.fit.finish.terms import Terms
-from compose.primitives.expression import Apply, is_flag
 from compose.primitives.kinds import Array
 from compose.primitives.program import TERM_OVERHEAD
 
@@ -21,7 +20,7 @@ _RANK_EACH_CLASS = 128  # several classes pay that square each, and 100 predict 
 _PLAIN_SHARE = 0.6  # plain columns, since one may matter only as a correction to another
 _PAIR_SHARE = 0.3  # terms in several sources
 _BOX_SHARE = 1.2  # random boxes, which stand in for all interactions
-_STEP_SHARE = 0.3  # of a threshold against a smooth reshaping; nature is seldom abrupt
+_STEP_SHARE = 0.6  # of a threshold against a smooth reshaping; nature is seldom abrupt
 _LENGTH_RATE = 0.15  # a reshaping's log share falls by this much for each nat of its charge
 _FEW_COLUMNS = 48  # past this, the pairs that the labels picked are mostly luck
 _EFFECT = 4.0  # the variance of a real effect, in squared standard errors: thin tables have weak ones
@@ -32,9 +31,9 @@ class Prior:
     terms: Terms
     problem: Problem
 
-    def directions(self) -> Array:
-        """Features with unit prior variance whose sum has the same prior as the simple terms' sum."""
-        variance, count = self._variances(), self.problem.rows
+    def directions(self, variance: Array) -> Array:
+        """Features with unit prior variance whose sum has the same prior as terms of these variances."""
+        count = self.problem.rows
         features = (
             self.terms.values[variance > 0] * np.sqrt(variance[variance > 0], dtype=np.float32)[:, None]
         )
@@ -48,6 +47,19 @@ class Prior:
         among += 1e-5 * np.trace(among) / anchors**0.5 * np.eye(anchors)
         factor = cholesky(among, lower=True, check_finite=False)
         return solve_triangular(factor, covariance, lower=True, check_finite=False).astype(np.float32)
+
+    def focused(self, scale: float, slopes: Array, information: Array) -> Array:
+        """The variances, moved towards the sources that a fit under `scale` times them made use of.
+
+        One step of MacKay's update, from each term's score test. A source's squared weights are set against
+        its degrees of freedom, with one more of each, so that a faint source keeps the prior it had.
+        """
+        count = len(self.terms.sources) + 1
+        used, expected = (
+            1 + np.bincount(self._groups, scale * self.variances * part.sum(axis=0), count)
+            for part in (slopes**2, np.maximum(information, 0))
+        )
+        return self.variances * np.where(self._groups > 0, (used / expected)[self._groups], 1)
 
     def irrelevance(self) -> Array:
         """(outputs, sources): the probability, from even odds, that a source on its own says nothing."""
@@ -68,29 +80,25 @@ class Prior:
         return np.where(self.terms.uses[1] < 0, self.terms.uses[0] + 1, 0)
 
     @cached_property
-    def _steadiness(self) -> Array:
-        """Small for a term that rests on a few outlying rows: the kurtosis to the power -1/2."""
-        squares, share = self.terms.values**2, self.problem.weight / self.problem.weight.sum()
-        return 1 / np.sqrt((squares * squares) @ share.astype(np.float32) + 1e-9, dtype=np.float64)
-
-    @cached_property
     def _shares(self) -> Array:
         """Each term's share of its group."""
         terms = self.terms
-        weight = self._steadiness * np.exp(-_LENGTH_RATE * terms.charges) * (terms.simple & ~terms.boxes)
-        weight[[isinstance(item, Apply) and is_flag(item) for item in terms.expressions]] *= _STEP_SHARE
+        weight = np.exp(-_LENGTH_RATE * terms.charges) * (terms.simple & ~terms.boxes) / terms.kurtoses
+        weight[terms.steps] *= _STEP_SHARE
         return weight / (np.bincount(self._groups, weight)[self._groups] + 1e-300)
 
-    def _variances(self) -> Array:
+    @cached_property
+    def variances(self) -> Array:
+        """Of each term's weight, up to a common scale."""
         terms, groups, single = self.terms, self._groups, self._groups > 0
         weight = self._shares * np.exp(-0.5 * np.array([0, *(item.charge for item in terms.sources)]))[groups]
-        weight[single] *= np.sqrt(0.5 + self._gains.mean(axis=0)[single])  # in step with the effect's size
+        weight *= 0.5 + self._gains.mean(axis=0)  # in step with the effect's square
         # What the expert named shares as much variance as all the rest.
         named = np.array([False, *(item.stated for item in terms.sources)])[groups]
-        for part in (single & named, single & ~named):
+        for part in (single & named, single & ~named, ~single):
             weight[part] /= weight[part].sum() + 1e-300
         weight[~single] *= _PAIR_SHARE * min(1, _FEW_COLUMNS / len(self.problem.schema.fields)) ** 2
-        plain = (terms.sizes == 1 + TERM_OVERHEAD) * self._steadiness
+        plain = (terms.simple & (terms.sizes == 1 + TERM_OVERHEAD)) / terms.kurtoses
         weight += _PLAIN_SHARE * plain / (plain.sum() + 1e-300)
         # Equal weights on the boxes as printed, so a small box counts for little.
         spans = np.ptp(terms.values[terms.boxes], axis=1) ** -2.0

@@ -22,8 +22,9 @@ from compose.primitives.program import TERM_OVERHEAD, Verdict
 
 Step: TypeAlias = tuple[FrontierPoint, ...]  # one joint fit: a point on the frontier of each output
 
-# In nats. On thin public tables these cost 0.001 of AUC, and save a quarter of the nodes and most noise.
-_TERM_PRICE, _SOURCE_PRICE = 0.17, 2.3
+# In nats, where the reference has the usual gain. They save a fifth of the nodes, and most noise.
+_NODE_PRICE, _SOURCE_PRICE = 0.04, 1.4
+_USUAL_GAIN, _MOST_STRENGTH = 30.0, 4.0  # prices rise with the gain, up to so many times the usual one
 _LARGE_TABLE_PRICE = 4.0  # where the labels are the goal, luck gives the best of the terms about this much
 _FULL_CURVATURE = 20.0  # about 100 balanced rows; with less there are few nats to gain, and prices fall too
 _CURVATURE_FLOOR = 0.04  # rows that the reference is sure of must still stay on their side
@@ -76,11 +77,15 @@ class Projector:
         curvatures = likelihood.curvature(scores) + floor
         goals = (scores - self.problem.offset)[: likelihood.outputs]
         goals = goals + self._trust * likelihood.gradient(scores) / curvatures
+        # A faint signal is spread over many weak terms, which a fixed price would all turn away.
+        gain = 0.5 * (curvatures * (goals - np.average(goals, 1, curvatures)[:, None]) ** 2).sum()
+        strength = choosiness(room) * min(gain / _USUAL_GAIN, 1 if boxes else _MOST_STRENGTH)
+        sizes = np.minimum(terms.sizes, terms.sizes.min(initial=np.inf) if boxes else np.inf)
         unpaid, chosen = np.array([not source.stated for source in terms.sources] + [False]), []
         for goal, curvature, irrelevance in zip(goals, curvatures, self.prior.irrelevance(), strict=True):
-            scale = choosiness(room) * min(curvature.sum() / _FULL_CURVATURE, 1)
+            scale = strength * min(curvature.sum() / _FULL_CURVATURE, 1)
             prices = Prices(
-                _TERM_PRICE * scale + _LARGE_TABLE_PRICE * self._trust**2,
+                _NODE_PRICE * scale * sizes + _LARGE_TABLE_PRICE * self._trust**2,
                 _SOURCE_PRICE * scale * irrelevance * unpaid[:-1],
             )
             chosen.append(select(terms, goal, curvature, room, first, prices, _RIDGES[boxes][0], boxes))

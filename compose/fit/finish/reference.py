@@ -14,6 +14,7 @@ from scipy.linalg import solve_triangular
 
 from compose.envs.likelihoods import Fit, probability
 from compose.envs.problem import Problem
+from compose.fit.finish.prior import Prior
 from compose.fit.finish.terms import Terms
 from compose.primitives.expression import Apply
 from compose.primitives.kinds import Array
@@ -24,7 +25,8 @@ _WIDE = 16.0  # the squared scale of a proven term's Cauchy prior: odds ratios u
 _INTERCEPT_RIDGE = 1e-3
 _TOLERANCE = 0.1  # nats; evidence is compared in whole ones
 _MARGIN = 1.0  # nats by which a term must beat its charge
-_CLEAR_LEAD = 12.0  # nats by which a long law must beat the shrunk sum to stand alone; a third if it is short
+_LEAD = 3.0  # nats by which a law must beat the shrunk sum; on public tables, luck gives it up to 2
+_SLIPS = 0.15  # errors for each row outside the commonest class: 7% of the labels, if the classes are even
 _PLAIN_LAW = 11.0  # the charge of about two operations on three columns
 _MOST_PROVEN = 8  # bounds the time; more would not fit in a formula that is meant to be read
 
@@ -64,30 +66,37 @@ class Chooser:
     required: int  # the first terms, which count as proven for free
     room: float  # nodes
 
-    def best(self, directions: Array) -> Reference:
-        terms, given = self.terms, tuple(range(self.required))
+    def best(self, prior: Prior) -> Reference:
+        terms, given, directions = self.terms, tuple(range(self.required)), prior.directions(prior.variances)
         shrunk = self._best_shrinkage(self.fit(directions, given, 2))
-        mixed = self._prove(shrunk, terms.stated | (terms.sizes > 1 + TERM_OVERHEAD))
+        mixed = self._prove(shrunk, terms.stated | ~terms.simple | (terms.sizes > 1 + TERM_OVERHEAD))
         law = self._best_law(self.fit(directions[:0], given))
         if len(law.proven) == self.required:
-            return mixed
+            return self._focused(mixed, prior)
         lead, charge = law.evidence - shrunk.evidence, terms.charges[list(law.proven[self.required :])].sum()
+        wrong, rare = errors(self.problem, law.fit.scores), minority(self.problem)
         # Getting a handful of rows right proves little, so a rare class allows only a shorter law.
-        plain = charge <= min(_PLAIN_LAW, minority(self.problem) / 3) and lead > -_CLEAR_LEAD / 2
-        if flawless(self.problem, law.fit.scores) and (plain or (terms.exact.any() and lead > 0)):
+        plain = charge <= min(_PLAIN_LAW, rare / 3) and lead > -2 * _LEAD
+        if not wrong and (plain or (terms.exact.any() and lead > 0)):
             return law
-        if lead < 0 or mixed.evidence > law.evidence + _CLEAR_LEAD / 3:
-            return mixed
-        if lead < np.clip(0.6 * charge, _CLEAR_LEAD / 3, _CLEAR_LEAD):
-            if terms.boxes.any():
-                return mixed  # boxes already hedge towards steps
-            # In doubt, average: a law alone ranks no rows within its steps, and may owe its lead to luck.
-            share = probability(np.array((lead - 5) / 4))
-            scores = share * law.fit.scores + (1 - share) * shrunk.fit.scores
-            hedged = self.fit(directions, law.proven, shrunk.shrinkage, shrunk.fit.coefficients)
-            return replace(hedged, fit=hedged.fit._replace(scores=scores), evidence=law.evidence)
-        both = self._best_shrinkage(self.fit(directions, law.proven))
-        return both if both.evidence > law.evidence + _CLEAR_LEAD / 2 else law
+        # One sharp rule that gets all but a few labels right is the better account, even of a near tie.
+        slips = len(law.proven) == 1 and terms.steps[law.proven[0]] and 0 < wrong <= _SLIPS * rare
+        outdone = mixed.evidence > max(law.evidence, shrunk.evidence) + _LEAD + _MARGIN
+        if lead > (-_LEAD if slips else _LEAD) and not outdone:
+            both = self._best_shrinkage(self.fit(directions, law.proven))
+            return self._focused(both, prior) if both.evidence > law.evidence + 2 * _LEAD else law
+        # In doubt, average by the evidence.
+        share, mixed = probability(np.array(law.evidence - mixed.evidence)), self._focused(mixed, prior)
+        scores = share * law.fit.scores + (1 - share) * mixed.fit.scores
+        return replace(mixed, fit=mixed.fit._replace(scores=scores))
+
+    def _focused(self, best: Reference, prior: Prior) -> Reference:
+        """With less variance for the sources that it made little use of. The evidence stays as it was."""
+        if best.is_law:
+            return best
+        variances = prior.focused(_VARIANCES[best.shrinkage], *self._score_test(best, self.terms.values))
+        focused = self.fit(prior.directions(variances), best.proven, best.shrinkage)
+        return replace(focused, evidence=best.evidence)
 
     def _best_law(self, start: Reference) -> Reference:
         terms = self.terms
@@ -131,14 +140,8 @@ class Chooser:
 
     def _promising(self, fitted: Reference, indices: Array) -> list[int]:
         """The few terms worth an exact trial: the best by a score test, and the best on their own."""
-        terms, likelihood, scores = self.terms, self.problem.likelihood, fitted.fit.scores
-        values, curvature = terms.values[indices], likelihood.curvature(scores).astype(np.float32)
-        slopes, information = (
-            likelihood.gradient(scores).astype(np.float32) @ values.T,
-            curvature @ (values**2).T,
-        )
-        for line, whitened, weight in zip(information, fitted.whitened(), curvature, strict=True):
-            line -= (((whitened * weight).astype(np.float32) @ values.T) ** 2).sum(axis=0)
+        terms, likelihood = self.terms, self.problem.likelihood
+        slopes, information = self._score_test(fitted, terms.values[indices])
         gains = (slopes**2 / (2 * (information + 2 / _WIDE))).sum(axis=0) - 0.5 * (likelihood.outputs - 1)
         # Second order falls short of a strong term's gain, hence the benefit of the doubt.
         rankings = [1.3 * gains - _MARGIN]
@@ -153,6 +156,15 @@ class Chooser:
             if surplus[place] > 0
         ]
         return list(dict.fromkeys(chosen))
+
+    def _score_test(self, fitted: Reference, values: Array) -> tuple[Array, Array]:
+        """(outputs, terms): the likelihood's slope in each term, and its information beyond the fit."""
+        likelihood, scores = self.problem.likelihood, fitted.fit.scores
+        curvature = likelihood.curvature(scores).astype(np.float32)
+        information = curvature @ (values**2).T
+        for line, whitened, weight in zip(information, fitted.whitened(), curvature, strict=True):
+            line -= (((whitened * weight).astype(np.float32) @ values.T) ** 2).sum(axis=0)
+        return likelihood.gradient(scores).astype(np.float32) @ values.T, information
 
     def _best_shrinkage(self, best: Reference) -> Reference:
         first = best.shrinkage
@@ -189,7 +201,11 @@ def minority(problem: Problem) -> float:
     return float(problem.weight.sum() - (problem.likelihood.shares @ problem.weight).max())
 
 
-def flawless(problem: Problem, scores: Array) -> bool:
-    """Whether these scores get every row right."""
+def errors(problem: Problem, scores: Array) -> float:
+    """How many rows these scores get wrong."""
     likeliest = problem.likelihood.predict(scores).argmax(axis=0)
-    return bool((problem.likelihood.shares[likeliest, np.arange(problem.rows)] == 1).all())
+    return float(problem.weight @ (1 - problem.likelihood.shares[likeliest, np.arange(problem.rows)]))
+
+
+def flawless(problem: Problem, scores: Array) -> bool:
+    return not errors(problem, scores)

@@ -9,14 +9,14 @@ from compose.fit.finish.terms import Terms
 from compose.primitives.kinds import Array
 
 _EXPERTS_WORD = 4  # of near twins, the one that the expert named should be printed
-_NOVELTY = 0.02  # the share of a term that the chosen ones must leave unexplained
+_NOVELTY = 0.06  # the share of a term that the chosen ones must leave unexplained
 MOST_TERMS = 100
 
 
 class Prices(NamedTuple):
     """The nats that a term must be expected to gain, on as many new rows as there are training rows."""
 
-    term: float
+    terms: Array
     sources: Array  # more, for the first term that uses each
 
 
@@ -36,47 +36,73 @@ def select(
     boxes: bool,
 ) -> list[int]:
     """The terms `first`, then those that pay their price in a ridge regression on the scores `goal`."""
-    root = np.sqrt(curvature).astype(np.float32)
-    values = terms.values - (terms.values @ (curvature / curvature.sum()).astype(np.float32))[:, None]
-    values *= root
-    slopes, whole = values @ (goal * root).astype(np.float32), np.einsum("tn,tn->t", values, values)
-    ridges = np.full(len(terms), ridge, np.float32)
+    ridges = np.full(len(terms), ridge)
     ridges[list(first)] *= 1e-3  # shrinking these would leave their remainder for junk to fit
+    fit = _Regression(terms.values, goal, curvature, ridges)
     # Even an exact twin of a chosen term keeps up to twice the ridge as its norm.
-    floors = choosiness(room) * (_NOVELTY * whole + ridge * whole / (whole + ridge)) + ridge
+    floors = choosiness(room) * (_NOVELTY * fit.squares + ridge * fit.squares / (fit.squares + ridge)) + ridge
     # A sum of two sources is no more than two terms with one weight, and a way for noise to ride along.
     eligible = terms.simple & (boxes | ~terms.boxes) & (terms.stated | ~terms.sums)
-    # Gain for each node; but where there is room for boxes, a long term is as welcome as a short one.
-    appeal = np.where(terms.stated, _EXPERTS_WORD, 1) / (1 if boxes else terms.sizes)
-    factor = np.zeros(
-        (int(min(max(MOST_TERMS, len(first)), room / terms.sizes.min())), len(terms)), np.float32
-    )
-    residuals, norms, dues = slopes.copy(), whole + ridges, np.append(prices.sources, 0)
-    chosen: dict[int, float] = {}  # with what each paid for its sources
-    for step in range(len(factor)):  # a Cholesky factor, grown a line a step
+    # A shape that rests on a row or two, as exp(x) may, explodes on the next row beyond them.
+    steady = terms.steps | terms.stated | (terms.kurtoses < len(goal) / 2)
+    eligible &= steady | np.isin(range(len(terms)), terms.bare)
+    favour = np.where(terms.stated, _EXPERTS_WORD, 1)
+
+    def surpluses() -> Array:
+        """What each term would gain beyond the price of its sources; 0 if it may not be added."""
+        dues = np.append(prices.sources, 0)
+        dues[terms.uses[:, fit.chosen]] = 0
         # A source that says nothing alone may still correct the terms that it overlaps, and so pays less.
-        novelty = np.append(norms / (whole + ridge), 1)[terms.bare]
-        fees = (dues * novelty**2)[terms.uses].sum(axis=0)
-        surplus = residuals**2 / (2 * np.maximum(norms, 1e-6)) - fees
-        allowed = eligible & (terms.sizes <= room) & (norms > floors) & (residuals * terms.signs >= 0)
-        allowed &= surplus > prices.term
-        if step >= len(first) and not allowed.any():
-            break
-        best = first[step] if step < len(first) else int((surplus * appeal * allowed).argmax())
-        scale = 1 / np.sqrt(max(norms[best], 1e-6))
-        factor[step] = scale * (values @ values[best] - factor[:step, best] @ factor[:step])
-        residuals -= factor[step] * (residuals[best] * scale)
-        norms -= factor[step] ** 2
-        chosen[best], eligible[best], dues[terms.uses[:, best]] = fees[best], False, 0
-        room -= terms.sizes[best]
-    while len(chosen) > max(len(first), 1):  # later terms may have made an earlier one needless
-        indices = list(chosen)
-        kept, uses = values[indices].astype(np.float64), terms.uses[:, indices]
-        inverse = np.linalg.inv(kept @ kept.T + np.diag(ridges[indices]))
-        sole = ((np.bincount(uses.ravel() + 1)[uses + 1] == 1) & (uses >= 0)).any(axis=0)
-        surplus = (inverse @ slopes[indices]) ** 2 / (2 * inverse.diagonal()) - sole * list(chosen.values())
-        weakest = len(first) + surplus[len(first) :].argmin()
-        if surplus[weakest] > prices.term:
-            break
-        del chosen[indices[weakest]]
-    return list(chosen)
+        dues *= np.append(fit.norms / (fit.squares + ridge), 1)[terms.bare] ** 4
+        surplus = fit.slopes**2 / (2 * np.maximum(fit.norms, 1e-6)) - dues[terms.uses].sum(axis=0)
+        surplus[fit.chosen] = 0
+        allowed = eligible & (terms.sizes <= room - terms.sizes[fit.chosen].sum()) & (fit.norms > floors)
+        return surplus * (allowed & (fit.slopes * terms.signs >= 0) & (surplus > prices.terms))
+
+    for index in first:
+        fit.add(index, len(fit.chosen))
+    # Gain for each node; but where there is room for boxes, a long term is as welcome as a short one.
+    appeal = favour / (1 if boxes else terms.sizes)
+    while len(fit.chosen) < MOST_TERMS and (surplus := surpluses()).any():
+        fit.add(int((surplus * appeal).argmax()), len(fit.chosen))
+    for index in fit.chosen[len(first) :]:  # in view of the later terms, another may do better, or none
+        place = fit.remove(index)
+        if (surplus := surpluses()).any():
+            fit.add(int(((surplus - prices.terms) * favour * (surplus > 0)).argmax()), place)
+    return fit.chosen
+
+
+class _Regression:
+    """Weighted ridge regression on the chosen terms, with what it leaves of each of the others."""
+
+    def __init__(self, values: Array, goal: Array, weight: Array, ridges: Array) -> None:
+        root = np.sqrt(weight).astype(np.float32)
+        self._values = values - (values @ (weight / weight.sum()).astype(np.float32))[:, None]
+        self._values *= root
+        self._ridges, self._products = ridges, np.empty((0, len(values)))  # of the chosen terms with all
+        self._first_slopes = (self._values @ (goal * root).astype(np.float32)).astype(np.float64)
+        self.squares = np.einsum("tn,tn->t", self._values, self._values).astype(np.float64)
+        self.slopes, self.norms = self._first_slopes.copy(), self.squares + ridges
+        self.chosen: list[int] = []
+
+    def add(self, index: int, place: int) -> None:
+        self.chosen.insert(place, index)
+        self._products = np.insert(self._products, place, self._values @ self._values[index], axis=0)
+        self._account(place, 1)
+
+    def remove(self, index: int) -> int:
+        """Returns the place that it had."""
+        self._account(place := self.chosen.index(index), -1)
+        self._products = np.delete(self._products, place, axis=0)
+        del self.chosen[place]
+        return place
+
+    def _account(self, place: int, sign: int) -> None:
+        """Take from every term, or give back, the part that only this chosen term explains."""
+        gram = self._products[:, self.chosen]
+        gram += np.diag(self._ridges[self.chosen] + 1e-6 * gram.diagonal())  # the products were float32
+        line = np.linalg.solve(gram, np.eye(len(gram))[place])
+        line /= np.sqrt(line[place])
+        parts = line @ self._products
+        self.slopes -= sign * parts * (line @ self._first_slopes[self.chosen])
+        self.norms -= sign * parts**2

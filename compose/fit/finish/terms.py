@@ -17,13 +17,23 @@ from compose.envs.scoring.finalists import judge
 from compose.fit.conditions import exact_conditions
 from compose.fit.explore import Findings
 from compose.fit.finish.resolution import PROBES, only_rounding, with_probes
-from compose.primitives.expression import Apply, Const, Expression, evaluate, evaluate_all, input_names, nodes
+from compose.primitives.expression import (
+    Apply,
+    Const,
+    Expression,
+    evaluate,
+    evaluate_all,
+    input_names,
+    is_flag,
+    nodes,
+)
 from compose.primitives.kinds import Array
 from compose.primitives.operators import ADD, SUBTRACT
 from compose.primitives.program import TERM_OVERHEAD
 
 _CHUNK_VALUES = 2**21
 _MOST_UNDEFINED = 0.25  # of the rows; past this a term is mostly its average
+_FEW_GAPS = 20  # fewer are seldom more than slips, so a term on them must be proven
 _CONFIRMED = 12  # finalists that are tuned again on a large table
 
 
@@ -64,7 +74,12 @@ def candidates(
         tuned[finalist.rule] = (finalist.charge + THRESHOLD_CHARGE, finalist.rule_gain)
         tuned[finalist.term] = (finalist.charge, finalist.term_gain)
     offered = [*simple, *tuned, *found.deep]
-    sources = _source_finder(grammar)
+    sources, gaps = (
+        _source_finder(grammar),
+        (item.name for item in problem.schema.fields if item.role == "gap"),
+    )
+    if rare := {name for name in gaps if problem.inputs[name].sum() < _FEW_GAPS}:
+        simple = {item: None for item in simple if grammar.stated(item) or rare.isdisjoint(input_names(item))}
 
     def described(item: Expression) -> Candidate:
         charge, gain = tuned.get(item) or (grammar.charge(item), -np.inf)
@@ -112,6 +127,8 @@ class Terms:
     uses: Array  # (most sources, terms): indices into `sources`, padded with -1
     bare: Array  # for each source and for the padding, the term that is just that source, or -1
     sums: Array  # True for a sum or a difference of several sources
+    steps: Array  # True for a comparison
+    kurtoses: Array  # large for a term that rests on a few outlying rows
 
     def __len__(self) -> int:
         return len(self.expressions)
@@ -157,9 +174,10 @@ def tabulate(offered: Sequence[Candidate], required: int, problem: Problem) -> T
         for place, source in enumerate(item.sources):
             uses[place, index] = numbers.setdefault(source, len(numbers))
     places = {item.expression: index for index, item in enumerate(kept)}
+    values, share = values[list(signs)], (problem.weight / problem.weight.sum()).astype(np.float32)
     return Terms(
         [item.expression for item in kept],
-        values[list(signs)],
+        values,
         sizes=np.array([item.expression.size + TERM_OVERHEAD for item in kept], np.float32),
         charges=np.array([item.charge for item in kept]),
         signs=np.array(list(signs.values()), np.float32),
@@ -172,6 +190,10 @@ def tabulate(offered: Sequence[Candidate], required: int, problem: Problem) -> T
         uses=uses,
         bare=np.array([*(places.get(source.expression, -1) for source in numbers), -1]),
         sums=np.array([_is_sum(item.expression) for item in kept], bool) & (uses[1] >= 0),
+        steps=np.array(
+            [isinstance(item.expression, Apply) and is_flag(item.expression) for item in kept], bool
+        ),
+        kurtoses=(np.square(values**2) @ share).clip(1).astype(np.float64),
     )
 
 

@@ -1,5 +1,7 @@
 """Make a chosen term easy to read, without changing what it says."""
 
+from typing import Any
+
 import numpy as np
 
 from compose.envs.problem import Problem
@@ -26,7 +28,9 @@ def rounded(expression: Expression, problem: Problem, tolerance: float) -> Expre
             item.value if isinstance(item, Const) else evaluate(item, problem.inputs) for item in arguments
         ]
         before = primitive(*values) * 1.0
-        allowed = 0.0 if primitive.result.shape == "flag" else tolerance * _spread(before)
+        allowed = tolerance * _spread(before)
+        if primitive.result.shape == "flag":
+            allowed, exact = 0.0, _clear_of(values[index - 1], exact)
         for digits in range(1, 17):
             values[index] = float(f"{exact:.{digits}g}")
             # One digit is only taken if the data agree closely: it would move a threshold too far.
@@ -36,6 +40,15 @@ def rounded(expression: Expression, problem: Problem, tolerance: float) -> Expre
                 break
         arguments[index] = Const(values[index])  # type: ignore[arg-type]
     return _signed(Apply(primitive, tuple(arguments)))
+
+
+def _clear_of(values: Any, cut: float) -> float:
+    """The cut, or the middle of its gap if only float32's error parts it from one of the values."""
+    values = np.ravel(values)
+    if not (values < cut).any() or not (values > cut).any() or (values == cut).any():
+        return cut
+    low, high = values[values < cut].max(), values[values > cut].min()
+    return float(low / 2 + high / 2) if min(cut - low, high - cut) < 1e-6 * abs(cut) else cut
 
 
 def _spread(values: Array) -> float:

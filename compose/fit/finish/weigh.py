@@ -53,15 +53,34 @@ class Weigher:
         self._start[:, places] = coefficients = fit.coefficients * present
         if errors:
             coefficients *= self._tempering(values, coefficients, errors)
-        lines = list(zip(coefficients, present, strict=True))
+        lines = zip(coefficients, present, strict=True)
         programs = [self._rounded(line, mask[first:], chosen) for line, mask in lines]
+        return self._assessed(programs, values, coefficients, present, is_law=bool(errors))
+
+    def as_weighed(self, program: Program) -> Weighed:
+        """A two-class program of all the terms, whose weights were set elsewhere."""
+        terms = (replace(term, verdict=v) for term, v in zip(program.terms, self.verdicts, strict=True))
+        weights = np.array([term.weight for term in program.terms])
+        line = np.append(program.intercept + weights @ self.means, weights * self.deviations)[None]
+        return self._assessed([replace(program, terms=tuple(terms))], self.values, line, np.isfinite(line))
+
+    def _assessed(
+        self,
+        programs: list[Program],
+        values: Array,
+        coefficients: Array,
+        present: Array,
+        is_law: bool = False,
+    ) -> Weighed:
+        """With their uncertainty, and their scores and loss on the labels."""
+        labels, first = self.problem.likelihood, self.problem.likelihood.intercepts
         # One Newton step towards maximum likelihood measures the shrinkage, which counts as error too.
         precision = np.where(present, _VAGUE, ABSENT)
         precision[:, :first] = 1e-6
         scores, work, loss, _ = labels.evaluate(values, coefficients, precision)
         steps, _, factors = labels.step(values, coefficients, precision, work)
-        biases = 0 * steps if errors else steps  # a law is not shrunk, and its maximum may lie at infinity
-        for output, (line, mask) in enumerate(lines):
+        biases = 0 * steps if is_law else steps  # a law is not shrunk, and its maximum may lie at infinity
+        for output, (line, mask) in enumerate(zip(coefficients, present, strict=True)):
             root = np.linalg.inv(factors[output])[:, mask]
             uncertainty = _uncertainty(root.T @ root, line[mask], biases[output, mask], first)
             programs[output] = replace(programs[output], uncertainty=uncertainty)
