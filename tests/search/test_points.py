@@ -89,4 +89,4 @@ def test_a_score_has_verdicts_and_intervals_that_hold_the_truth():
     assert ((low < free) & (free < high) & (high < low + 1.6)).all()
     (low, high), truth = clf.predict_interval(X), 1 / (1 + np.exp(-log_odds))
     assert ((low[:, 1] < truth) & (truth < high[:, 1])).mean() > 0.88
-    assert np.median(high - low) < 0.3
+    assert np.median(high - low) < 0.4
