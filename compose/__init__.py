@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from compose.primitives.declare import primitive as primitive
     from compose.primitives.errors import ComposeError as ComposeError
     from compose.primitives.errors import ComposeWarning as ComposeWarning
+    from compose.primitives.kinds import Along as Along
     from compose.primitives.kinds import Bound as Bound
     from compose.primitives.kinds import Choices as Choices
     from compose.primitives.kinds import Image as Image
@@ -32,7 +33,17 @@ _HOMES = {
     "primitives.columns": ("Column",),
     "primitives.declare": ("primitive",),
     "primitives.errors": ("ComposeError", "ComposeWarning"),
-    "primitives.kinds": ("Bound", "Choices", "Image", "Range", "Recording", "Scalar", "Tag", "Vector"),
+    "primitives.kinds": (
+        "Along",
+        "Bound",
+        "Choices",
+        "Image",
+        "Range",
+        "Recording",
+        "Scalar",
+        "Tag",
+        "Vector",
+    ),
     "primitives.library": ("Library",),
     "primitives.program": ("Program",),
     "study": ("Study",),

@@ -100,7 +100,9 @@ def infer_schema(
             )
         if vector in facts and (facts[vector].category or facts[vector].order or facts[vector].direction):
             raise ComposeError(f"Vector {vector!r} cannot hold categories or have a direction; columns can.")
-    taken = {*reserved, *keyword.kwlist}
+    # A primitive that learns is printed with a number after its name, so that name stays free.
+    specs = reserved.primitives if isinstance(reserved, Library) else {}
+    taken = {*reserved, *keyword.kwlist} - {name for name, spec in specs.items() if spec.learner}
     # A name that is valid as it stands keeps it, whatever the order of the columns.
     order = sorted([*groups, *singles], key=lambda name: not name.isidentifier())
     if len(set(order)) < len(order):

@@ -27,9 +27,8 @@ def vector_fields(
     for layout, gaps in layouts:
         label = f"{name}_{layout.channel}" if layout.channels > 1 else name
         own_tag = IMAGE if layout.image else tag
-        field = Field(
-            label, members, "vector", *[(0.0,) * layout.width] * 3, (), fact.unit, own_tag, layout=layout
-        )
+        blank = (0.0,) * layout.width
+        field = Field(label, members, "vector", blank, blank, blank, (), fact.unit, own_tag, layout=layout)
         yield field
         if not layout.image and (RECORDING in asked or gaps):
             yield replace(field, name=f"{label}_raw", tag=RECORDING, layout=replace(layout, filling="none"))

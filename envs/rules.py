@@ -26,7 +26,9 @@ class Rules:
     def __init__(self, schema: Schema, library: Library) -> None:
         self.schema = schema
         self.unusable: dict[str, str] = {}  # a primitive that fits nothing in this table, and why
-        self.primitives = [bound for spec in library.primitives.values() if (bound := self._bind(spec))]
+        usable = [bound for spec in library.primitives.values() if (bound := self._bind(spec))]
+        self.primitives = [spec for spec in usable if not spec.learner]
+        self.learners = [spec for spec in usable if spec.learner]  # no moves, since they have no shape yet
         self.bound_inputs = {slot.column for spec in self.primitives for slot in spec.operands if slot.column}
         self._bound_slots = {
             spec.name: [
@@ -41,8 +43,8 @@ class Rules:
         self._illegal: set[Expression] = set()
         self._settings = {spec: _grid(spec) for spec in self.primitives}
         tags = {None, *(field.tag for field in schema.fields), *(spec.result.tag for spec in self.primitives)}
-        for spec in self.primitives:
-            self._check_on_vectors(spec, built_in=spec.name in library.origins)
+        for spec in usable:
+            self._check_on_vectors(spec, trusted=spec.name in library.origins or bool(spec.learner))
             for tag in (slot.tag for slot in spec.operands if slot.tag not in tags):
                 self.unusable[spec.name] = f"no input has the type {tag!r} (see Column(type=))"
         for origin in dict.fromkeys(library.origins.values()):
@@ -58,6 +60,7 @@ class Rules:
             return primitive
         fields = [field for field in self.schema.fields if field.role not in ("gap", "category")]
         names = {plain(field.columns[0]): field for field in fields if field.role != "vector"}
+        names |= {field.name.removesuffix("_"): field for field in fields if field.role == "vector"}
         names |= {plain(field.name): field for field in fields} | {field.name: field for field in fields}
         arguments = []
         for slot in primitive.arguments:
@@ -73,14 +76,14 @@ class Rules:
             arguments.append(slot)
         return replace(primitive, arguments=tuple(arguments))
 
-    def _check_on_vectors(self, primitive: Primitive, built_in: bool) -> None:
+    def _check_on_vectors(self, primitive: Primitive, trusted: bool) -> None:
         """A primitive for vectors can only now be tried at the widths that matter."""
         widths = sorted({field.width for field in self.schema.fields if field.role == "vector"})
         if all(slot.shape != "vector" for slot in primitive.operands):
             return
         if not widths:
             self.unusable[primitive.name] = "it takes a Vector, and none was declared (see vectors=)"
-        if built_in or not widths:
+        if trusted or not widths:
             return
         working = [
             w

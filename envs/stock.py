@@ -31,7 +31,7 @@ _PAIRED = 32  # the best of those, which are combined in pairs
 _RESHAPED, _PAIRS, _REDUCTIONS = 600, 500, 600
 _WEIGHED_PAIRS = 200  # the pairs that the finish sees
 _WIDE, _SYNERGIES = 160, 12  # inputs whose pairs are scored once more, and how many of those are stocked
-_TRANSFORMS = 8  # vectors one step from an input; where there are more, the tree chooses among them
+_TRANSFORMS = 10  # vectors one step from an input; where there are more, the tree chooses among them
 _PLAIN_TERMS = 8  # in the plain sum that a formula has to beat
 
 

@@ -34,11 +34,12 @@ class Column:
     rate: float | None = None
 
     def __post_init__(self) -> None:
-        match self.axis:
+        axis: Any = self.axis
+        match axis:
             case None:
                 pass
-            case (Real() as first, Real() as last, str() as unit) if 0 < abs(last - first) < inf:
-                object.__setattr__(self, "axis", (float(first), float(last), unit))
+            case (Real(), Real(), str() as unit) if 0 < abs(axis[1] - axis[0]) < inf:
+                object.__setattr__(self, "axis", (float(axis[0]), float(axis[1]), unit))
             case _:
                 raise ComposeError(f"An axis is (first, last, unit), as in (0, 2, 's'), not {self.axis!r}.")
         if self.rate is not None and not (isinstance(self.rate, Real) and 0 < self.rate < inf):

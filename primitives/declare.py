@@ -10,10 +10,22 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 import numpy as np
 
 from compose.primitives.errors import ComposeError
-from compose.primitives.kinds import IMAGE, Bound, Choices, Operand, Parameter, Range, Scalar, Tag, Vector
+from compose.primitives.kinds import (
+    IMAGE,
+    Along,
+    Bound,
+    Choices,
+    Operand,
+    Parameter,
+    Range,
+    Scalar,
+    Tag,
+    Vector,
+)
+from compose.primitives.matching import Matching
 from compose.primitives.probe import check_declaration, gives_doubles
 from compose.primitives.rowwise import RowByRow
-from compose.primitives.spec import Primitive
+from compose.primitives.spec import Learner, Primitive
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -51,7 +63,12 @@ class OnImages:
 def primitive(function: Function, /) -> Function: ...
 @overload
 def primitive(
-    *, name: str | None = None, vectorize: bool = False, bind: bool = False, symbol: str | None = None
+    *,
+    name: str | None = None,
+    vectorize: bool = False,
+    bind: bool = False,
+    learn: Any = None,
+    symbol: str | None = None,
 ) -> Callable[[Function], Function]: ...
 def primitive(
     function: Any = None,
@@ -60,6 +77,7 @@ def primitive(
     name: str | None = None,
     vectorize: bool = False,
     bind: bool = False,
+    learn: Any = None,
     symbol: str | None = None,
 ) -> Any:
     """Declare a typed, row-wise NumPy function as a move in the game. Returns the function itself.
@@ -68,20 +86,27 @@ def primitive(
         name: How formulas call it; by default the function's own name.
         vectorize: The function takes one row at a time, so it may use `if` and `math`.
         bind: Each array argument is the column or vector of the same name.
+        learn: A function of the training rows, and of their labels if it takes them. The array that it
+            returns, or the best that it yields, is passed as the primitive's last argument.
         symbol: The Python operator that the function is; for Compose's own operators.
     """
 
     def declare(function: Function) -> Function:
         label = name or str(getattr(function, "__name__", ""))
         check_name(label)
-        arguments, result = _read_signature(function, label, vectorize, bind)
-        call = RowByRow(function, arguments, result) if vectorize else function
-        if any(getattr(slot, "tag", None) == IMAGE for slot in (*arguments, result)):
-            call = OnImages(call, arguments)
-        spec = Primitive(label, call, arguments, result, inspect.getdoc(function) or "", symbol)
-        check_declaration(spec)
-        if result.shape != "flag" and not vectorize and not gives_doubles(spec):
-            spec = replace(spec, function=AsDoubles(call))
+        arguments, result = _read_signature(function, label, vectorize, bind, learn is not None)
+        spec = Primitive(label, function, arguments, result, inspect.getdoc(function) or "", symbol)
+        if learn is None:
+            spec = replace(spec, function=wrapped(function, arguments, result, vectorize))
+            check_declaration(spec)
+            if result.shape != "flag" and not vectorize and not gives_doubles(spec):
+                spec = replace(spec, function=AsDoubles(spec.function))
+        elif callable(learn) or isinstance(learn, Matching):
+            spec = replace(spec, learner=Learner(learn, vectorize))  # it is tried once it has a shape
+        else:
+            raise ComposeError(
+                f"Primitive {label!r}: learn= takes a function of the training rows, not {learn!r}."
+            )
         try:
             function.spec = spec  # type: ignore[attr-defined]
         except AttributeError as error:
@@ -89,6 +114,15 @@ def primitive(
         return function
 
     return declare if function is None else declare(function)
+
+
+def wrapped(
+    function: Callable[..., Any], arguments: tuple[Operand | Parameter, ...], result: Operand, by_row: bool
+) -> Callable[..., Any]:
+    """The function as the search calls it: on all rows at once, with each image as a vector."""
+    call = RowByRow(function, arguments, result) if by_row else function
+    images = any(getattr(slot, "tag", None) == IMAGE for slot in (*arguments, result))
+    return OnImages(call, arguments) if images else call
 
 
 def check_name(name: str) -> None:
@@ -113,7 +147,8 @@ def read_annotation(name: str, annotation: Any) -> Operand | Parameter | None:
     base, *notes = map(_unaliased, get_args(annotation))
     for note in notes:
         if isinstance(note, Range | Choices):
-            return Parameter(name, note, whole=base is int)
+            meaning = next((other.meaning for other in notes if isinstance(other, Along)), None)
+            return Parameter(name, note, base is int, meaning)
     inner = read_annotation(name, base)
     shape = next((note for note in notes if note in ("scalar", "vector", "flag")), None)
     tag = next((note.name for note in reversed(notes) if isinstance(note, Tag)), None)
@@ -126,7 +161,7 @@ def read_annotation(name: str, annotation: Any) -> Operand | Parameter | None:
 
 
 def _read_signature(
-    function: Callable[..., Any], label: str, vectorize: bool, bind: bool
+    function: Callable[..., Any], label: str, vectorize: bool, bind: bool, learns: bool
 ) -> tuple[tuple[Operand | Parameter, ...], Operand]:
     try:
         hints = get_type_hints(function, localns={"Scalar": Scalar, "Vector": Vector}, include_extras=True)
@@ -143,7 +178,10 @@ def _read_signature(
 
     arguments: list[Operand | Parameter] = []
     defaulted = False
-    for slot in inspect.signature(function).parameters.values():
+    slots = list(inspect.signature(function).parameters.values())
+    if learns and (len(slots) < 2 or isinstance(read_annotation("", hints.get(slots[-1].name)), Parameter)):
+        raise ComposeError(f"Primitive {label!r} learns a shape, so give it a last argument to take that.")
+    for slot in slots[: len(slots) - learns]:
         argument = read(slot.name, slot.default is not slot.empty)
         if argument is None and slot.default is not slot.empty:
             defaulted = True  # the expert's fixed setting, which the search leaves alone

@@ -65,7 +65,7 @@ class Apply(_Node):
         store = object.__setattr__
         store(self, "primitive", primitive)
         store(self, "arguments", arguments)
-        store(self, "size", 1 + sum([argument.size for argument in arguments]))
+        store(self, "size", primitive.nodes + sum([argument.size for argument in arguments]))
         store(self, "_hash", hash((primitive.name, arguments)))
 
     def __hash__(self) -> int:

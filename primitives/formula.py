@@ -4,7 +4,8 @@ import ast
 import difflib
 import math
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NoReturn
 
 from compose.primitives import operators
@@ -75,13 +76,17 @@ def to_factor(expression: Expression) -> str:
 
 
 def parse(
-    text: str, primitives: Mapping[str, Primitive], shapes: Mapping[str, str], free: bool = False
+    text: str,
+    primitives: Mapping[str, Primitive],
+    shapes: Mapping[str, str],
+    free: bool = False,
+    measure: Callable[[Apply, Parameter, str], Setting] | None = None,
 ) -> Expression:
     """Read a formula. `shapes` gives each input's name and whether it is a scalar, vector or category.
 
-    With `free`, any other name is a scalar input.
+    With `free`, any other name is a scalar input. `measure` reads an amount with its unit, given as text.
     """
-    reader = _Reader(text, primitives, shapes)
+    reader = _Reader(text, primitives, shapes, measure)
     if len(text) > MAX_CHARACTERS:
         reader.refuse(f"it is longer than the limit of {MAX_CHARACTERS:,} characters")
     try:
@@ -106,9 +111,12 @@ def parse(
     return expression
 
 
+@dataclass
 class _Reader:
-    def __init__(self, text: str, primitives: Mapping[str, Primitive], shapes: Mapping[str, str]) -> None:
-        self.text, self.primitives, self.shapes = text, primitives, shapes
+    text: str
+    primitives: Mapping[str, Primitive]
+    shapes: Mapping[str, str]
+    measure: Callable[[Apply, Parameter, str], Setting] | None
 
     def refuse(self, reason: str) -> NoReturn:
         shown = self.text if len(self.text) <= 80 else f"{self.text[:77]}..."
@@ -123,6 +131,8 @@ class _Reader:
 
     def known(self, name: str, names: Mapping[str, object], what: str) -> str:
         name = unicodedata.normalize("NFKC", name)
+        if what == "input" and name not in names and name in self.primitives and f"{name}_" in names:
+            return f"{name}_"  # a column that has a primitive's name
         if name not in names:
             near = difflib.get_close_matches(name, list(names), 3, 0.5) or list(names)[:8]
             self.refuse(f"there is no {what} {name!r} (known: {', '.join(near) or 'none'})")
@@ -171,6 +181,8 @@ class _Reader:
         arguments = [self.read(node, depth + 1) for node in nodes]
         for index, (slot, argument) in enumerate(zip(primitive.arguments, arguments, strict=True)):
             if isinstance(slot, Parameter):
+                if slot.meaning and self.measure and isinstance(amount := getattr(argument, "value", 0), str):
+                    argument = Const(self.measure(Apply(primitive, tuple(arguments)), slot, amount))
                 if not (isinstance(argument, Const) and slot.admits(argument.value)):
                     self.refuse(f"{slot.name!r} of {label} must be a constant from {slot.domain}")
                 arguments[index] = Const(slot.exactly(argument.value))

@@ -37,6 +37,7 @@ class Tag:
 RECORDING, IMAGE = "Recording", "Image"
 Recording: TypeAlias = Annotated[Vector, Tag(RECORDING)]  # (rows, longest): NaN at gaps and past a row's end
 Image: TypeAlias = Annotated[Vector, Tag(IMAGE)]  # (rows, side, side)
+SPECTRUM = "Spectrum"  # the type of a vector that runs from 0 to 0.5 cycles a sample
 Axis: TypeAlias = tuple[float, float, str]  # where a curve starts and ends, and in what unit
 
 
@@ -58,6 +59,16 @@ class Range:
     def __post_init__(self) -> None:
         if not (-np.inf < self.low < self.high < np.inf) or (self.log and self.low <= 0):
             raise ComposeError(f"{self} needs finite ends with low < high, and low > 0 if log is set.")
+
+
+@dataclass(frozen=True)
+class Along:
+    """What a parameter says of the recording: it is then printed in the unit of the axis.
+
+    A place or a width is a share of the length, and a frequency is in cycles a sample.
+    """
+
+    meaning: Literal["position", "width", "frequency"]
 
 
 @dataclass(frozen=True, init=False)
@@ -91,6 +102,7 @@ class Parameter:
     name: str
     domain: Range | Choices
     whole: bool = False
+    meaning: str | None = None  # see `Along`
 
     def __post_init__(self) -> None:
         if self.whole and isinstance(self.domain, Range) and np.ceil(self.domain.low) > self.domain.high:

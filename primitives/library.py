@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 from compose.primitives import builtin
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import RECORDING
+from compose.primitives.learnt import from_transformer
 from compose.primitives.spec import USER_MODULE, Primitive, printing_to_stderr, spec_of
 
 Source: TypeAlias = str | os.PathLike[str] | Callable[..., Any] | ModuleType | Iterable[Any]
@@ -33,7 +34,8 @@ class Library(Mapping[str, Callable[..., Any]]):
     def _add(self, source: Any, origin: str | None = None) -> None:
         if isinstance(source, Library):
             for name, spec in source.primitives.items():
-                self._add(spec, source.origins.get(name))
+                if not spec.parent:  # a shape stays with its model, so that it cannot leak into another fit
+                    self._add(spec, source.origins.get(name))
         elif isinstance(source, str) and source in BUILT_IN:
             self._add(importlib.import_module(f"{builtin.__name__}.{source}"), source)
         elif isinstance(source, str | os.PathLike):
@@ -46,13 +48,15 @@ class Library(Mapping[str, Callable[..., Any]]):
                 label = getattr(source, "__file__", source.__name__)
                 raise ComposeError(f"{label} declares no primitive. Put @primitive above each function.")
             self._add(found, origin)
+        elif hasattr(source, "fit") and hasattr(source, "transform") and not isinstance(source, type):
+            self._add(from_transformer(source))
         elif isinstance(source, Iterable):
             for item in source:
                 self._add(item, origin)
         else:
             spec = spec_of(source)
             known = self.primitives.setdefault(spec.name, spec)
-            if known.function == spec.function:
+            if (known.function, known.learner) == (spec.function, spec.learner):
                 if origin:
                     self.origins.setdefault(spec.name, origin)
             elif bool(origin) == (spec.name in self.origins):
@@ -62,6 +66,16 @@ class Library(Mapping[str, Callable[..., Any]]):
             elif not origin:  # the user's own shadows a built-in, whichever came first
                 self.primitives[spec.name] = spec
                 del self.origins[spec.name]
+
+    def with_shapes(self, fitted: Iterable[Primitive]) -> Library:
+        """A model's library, which also holds the primitives that were fitted for it."""
+        library = Library(self)
+        library.primitives |= {spec.name: spec for spec in (*self.shapes, *fitted)}
+        return library
+
+    @property
+    def shapes(self) -> list[Primitive]:
+        return [spec for spec in self.primitives.values() if spec.parent]
 
     @property
     def takes_vectors(self) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -47,6 +47,17 @@ def printing_to_stderr() -> _PrintingToStderr:
     return _PRINTING
 
 
+Shape: TypeAlias = Array | tuple[Array, ...]
+SHAPE_NODES = 5  # what a call with a learnt shape counts as, beside its arguments
+
+
+class Learner(NamedTuple):
+    """How a primitive gets its last argument from the training rows."""
+
+    learn: Any  # a function of the rows, or a `Matching`
+    by_row: bool = False
+
+
 @dataclass(frozen=True)
 class Primitive:
     """A typed, row-wise function. Within a library, the name identifies it."""
@@ -57,6 +68,21 @@ class Primitive:
     result: Operand = field(compare=False, repr=False)
     doc: str = field(default="", compare=False, repr=False)
     symbol: str | None = None  # printed between the operands instead of as a call
+    learner: Learner | None = field(default=None, compare=False, repr=False)  # it must be fitted before use
+    parent: "Primitive | None" = field(default=None, compare=False, repr=False)  # what it was fitted from
+    shape: Shape | None = field(default=None, compare=False, repr=False)  # what it learnt
+
+    @cached_property
+    def nodes(self) -> int:
+        return SHAPE_NODES if self.learner or self.parent else 1
+
+    @property
+    def own_function(self) -> Any:
+        """The function as its author wrote it, inside any of our wrappers."""
+        function = self.function
+        while hasattr(function, "function"):
+            function = function.function
+        return function
 
     @cached_property
     def operands(self) -> tuple[Operand, ...]:
@@ -101,8 +127,7 @@ class Primitive:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """No other process can import a user's file by name, so its functions are pickled whole."""
-        own = getattr(self.function, "function", self.function)
-        if _packing.get() or not str(getattr(own, "__module__", "")).startswith(USER_MODULE):
+        if _packing.get() or not str(getattr(self.own_function, "__module__", "")).startswith(USER_MODULE):
             return super().__reduce_ex__(protocol)
         import cloudpickle
 

@@ -198,12 +198,12 @@ def _refit(model: "Model", formula: str, table: Path, target: str | None, readin
 
     from compose.fit.effects import with_sways
     from compose.fit.search import refit
-    from compose.primitives.formula import parse
+    from compose.primitives.axes import parse_in_units
     from compose.primitives.program import Program, Term
     from compose.tables.labels import class_positions
 
     # The new formula, not the old one, decides which columns the table must have.
-    draft = Program(0.0, (Term(1.0, parse(formula, model.library.primitives, model.schema.shapes)),))
+    draft = Program(0.0, (Term(1.0, parse_in_units(formula, model.library.primitives, model.schema)),))
     _, frame, labels = _read(table, replace(model, programs=(draft,)), target, True, reading)
     assert labels is not None
     labels = labels.dropna()

@@ -164,4 +164,4 @@ def _signature(spec: "Primitive") -> str:
         else f"{slot.name}: {kind(slot)}"
         for slot in spec.arguments
     )
-    return f"{spec.name}({', '.join(arguments)}) -> {kind(spec.result)}"
+    return f"{spec.name}({', '.join([*arguments, *['learnt'] * bool(spec.learner)])}) -> {kind(spec.result)}"

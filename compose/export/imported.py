@@ -12,6 +12,7 @@ from compose.export.tracing.steps import Step, node
 from compose.export.tracing.trace import Value
 from compose.model import Model
 from compose.primitives.errors import ComposeError
+from compose.primitives.learnt import stored
 from compose.primitives.probe import quietly
 from compose.primitives.spec import Primitive
 
@@ -20,6 +21,7 @@ from importlib import import_module
 from pathlib import Path
 
 from compose import Library
+from compose.primitives.learnt import restored
 
 
 def _file(path):
@@ -29,7 +31,7 @@ def _file(path):
 
 
 _PRIMITIVES = Library([{sources}]).primitives
-
+{shapes}
 
 def _call(name, *arguments):
     return _PRIMITIVES[name](*arguments).astype(float)
@@ -42,16 +44,25 @@ class ImportingPlan(Plan):
 
     def __init__(self, model: Model) -> None:
         self.sources: dict[str, None] = {}  # as Python text, in the order of first use
+        self.shapes: dict[str, None] = {}  # a line for each that was learnt
         super().__init__(model)
 
     def imports(self) -> str:
-        return _IMPORTS.format(sources=", ".join(self.sources)) if self.sources else ""
+        return (
+            _IMPORTS.format(sources=", ".join(self.sources), shapes="".join(self.shapes))
+            if self.sources
+            else ""
+        )
 
     def _call(self, primitive: Primitive, arguments: list[Any]) -> Value:
         try:
             return super()._call(primitive, arguments)
         except ComposeError:
-            self.sources[self._source(primitive)] = None
+            self.sources[self._source(primitive.parent or primitive)] = None
+        if primitive.parent:
+            parent, channels, shape = stored(primitive)
+            arguments_text = f"_PRIMITIVES[{parent!a}], {primitive.name!a}, {channels}, {shape!a}"
+            self.shapes[f"_PRIMITIVES[{primitive.name!a}] = restored({arguments_text})\n"] = None
         call = node("call", _literal(primitive.name), *map(_argument, arguments))
         if primitive.result.shape != "vector":
             return call
@@ -62,8 +73,7 @@ class ImportingPlan(Plan):
     def _source(self, primitive: Primitive) -> str:
         if origin := self.model.library.origins.get(primitive.name):
             return ascii(origin)
-        # Row-by-row and whole-number functions are wrapped once; a decorator may have wrapped any.
-        function = inspect.unwrap(getattr(primitive.function, "function", primitive.function))
+        function = inspect.unwrap(primitive.own_function)
         scope = getattr(function, "__globals__", {})
         module = sys.modules.get(name := scope.get("__name__", ""))
         declared = (getattr(item, "spec", None) for item in (vars(module) if module else scope).values())

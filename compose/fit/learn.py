@@ -14,9 +14,9 @@ from compose.fit.labels import check_weights
 from compose.fit.points import points_model
 from compose.fit.settings import Settings
 from compose.model import Model
+from compose.primitives.axes import parse_in_units
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Const, Expression
-from compose.primitives.formula import parse
 from compose.primitives.library import Library
 
 # Thresholds on single columns cannot use what a deep search finds: this share of it teaches them as well.
@@ -62,5 +62,5 @@ def learn(
 
 def _parsed(formulas: Sequence[str] | str | None, model: Model) -> list[Expression]:
     texts = [formulas] if isinstance(formulas, str) else formulas or ()
-    parsed = (parse(text, model.library.primitives, model.schema.shapes) for text in texts)
+    parsed = (parse_in_units(text, model.library.primitives, model.schema) for text in texts)
     return [expression for expression in dict.fromkeys(parsed) if not isinstance(expression, Const)]

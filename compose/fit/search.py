@@ -30,20 +30,28 @@ from compose.fit.finish.project import Step
 from compose.fit.finish.terms import Candidate, candidates
 from compose.fit.labels import check_weights, encode_labels, stated_order
 from compose.fit.settings import Settings as Settings
+from compose.fit.shapes.course import Course
+from compose.fit.shapes.experts import taught
+from compose.fit.shapes.programs import Names
 from compose.fit.verdicts import verdicts
 from compose.model import Frontier, Model
+from compose.primitives.axes import parse_in_units
 from compose.primitives.errors import ComposeError, ComposeWarning
-from compose.primitives.expression import Const, Expression, input_names, summands
-from compose.primitives.formula import parse
+from compose.primitives.expression import Apply, Const, Expression, input_names, nodes, summands
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library
 from compose.primitives.probe import quietly
 from compose.primitives.program import Program, Term
 from compose.primitives.schema import Schema, as_frame, match_name
+from compose.primitives.spec import Primitive
 from compose.primitives.values import read_gaps
 from compose.tables.screen import screen
 
 Progress = Callable[[float], None]
+
+# The least share of its effort that a search gets beside learnt shapes: with built-ins alone, and otherwise.
+_LEAST_HOPE = {False: 0.01, True: 0.1}
+_PAID = 3.0  # nats beyond its charge, for a searched term to join the shapes
 
 
 class LeftOutWarning(ComposeWarning):
@@ -131,7 +139,7 @@ def refit(model: Model, formula: str, table: Any, labels: Any) -> Model:
         raise ComposeError(f"The cut points need rows of every class: {model.classes.tolist()}.")
     likelihood = _likelihood(codes, len(model.classes), np.ones(len(frame)), ordered)
     with quietly():
-        new = as_stated(expressions, Problem.of(schema, schema.read(frame), likelihood))
+        new = _stated(expressions, Problem.of(schema, schema.read(frame), likelihood), model.library)
     # Programs that were fitted one against the rest do not mix with a softmax.
     old = zip(*model.frontiers, strict=True) if likelihood.link == model.link else ()
     steps = {max(point.size for point in step): step for step in [*old, new]}
@@ -139,9 +147,15 @@ def refit(model: Model, formula: str, table: Any, labels: Any) -> Model:
         model,
         programs=tuple(point.program for point in new),
         frontiers=_frontiers([steps[size] for size in sorted(steps)]),
+        library=model.library.with_shapes(_shapes([new])),
         link=likelihood.link,
         facts=model.lasting_facts(("columns",)),
     )
+
+
+def _stated(terms: Sequence[Expression], problem: Problem, library: Library) -> Step:
+    names = Names([*library, *problem.schema.by_name])
+    return as_stated([taught(term, problem, names) for term in terms], problem)
 
 
 def _likelihood(codes: Array, classes: int, weight: Array, ordered: bool) -> Likelihood:
@@ -176,13 +190,13 @@ def _fit(
         if settings.formula is None:
             steps, grammar, found = _search(problem, library, settings, began, progress, clock)
         else:
-            steps, found = [as_stated(_summands(settings.formula, library, schema), problem)], None
+            steps, found = [_stated(_summands(settings.formula, library, schema), problem, library)], None
     model = Model(
         np.arange(len(likelihood.shares)),
         tuple(point.program for point in steps[-1]),
         _frontiers(steps),
         schema,
-        library,
+        library.with_shapes(_shapes(steps)),
         link=likelihood.link,
         complete=tuple(name for name in schema.columns if not read_gaps(frame[name]).any()),
     )
@@ -206,8 +220,12 @@ def _search(
     clock: Clock,
 ) -> tuple[list[Step], Grammar, Findings]:
     schema, agent = problem.schema, make_agent(settings.agent)
-    required = _distinct(_parsed(settings.required, library, schema))
-    hints = _parsed(settings.hints, library, schema)
+    names = Names([*library, *schema.by_name])
+    required = [
+        taught(term, problem, names) for term in _distinct(_parsed(settings.required, library, schema))
+    ]
+    # Every primitive that learns is tried anyway, and its own rows must not vouch for it as a hint.
+    hints = [hint for hint in _parsed(settings.hints, library, schema) if not _learns(hint)]
     needed = Program(0.0, tuple(Term(1.0, item) for item in required)).size
     if needed > (settings.max_nodes or inf):
         raise ComposeError(f"The required terms need {needed} nodes, but max_nodes is {settings.max_nodes}.")
@@ -221,10 +239,25 @@ def _search(
     rescaled = {name: problem.inputs[name] * factor for name, factor in factors.items()}
     scaled, rng = replace(problem, inputs={**problem.inputs, **rescaled}), np.random.default_rng(seed)
     clock.deadline = began + 0.9 * (settings.time_limit or inf)  # the rest is for the finish
+    course, room = None, (settings.max_nodes or inf) - 1
+    if any(spec.name not in grammar.unusable for spec in grammar.learners):
+        course = Course(problem, grammar, required, settings.primitive_costs or {}, clock, rng)
+        # An expert's own functions get their search however well the shapes do.
+        own = any(spec.name in library and spec.name not in library.origins for spec in grammar.primitives)
+        if course.unbeatable and not own:
+            unsearched = Findings([], [], [], [], course.candidates, 0, None, clock())
+            return course.frontier(room, names), grammar, unsearched
+        settings = replace(settings, effort=settings.effort * max(course.hope, _LEAST_HOPE[own]))
     found = explore(Board(scaled.sample(Board.ROWS, rng), grammar), agent, settings, rng, clock, progress)
     offered = candidates(found, required, grammar, scaled.sample(ROWS, rng))
     listed = [_in_own_units(item, factors) for item in offered]
-    return finish(listed, len(required), problem, settings.max_nodes, rng), grammar, found
+    steps = finish(listed, len(required), problem, settings.max_nodes, rng)
+    if course and course.beats(steps[-1]):
+        course.admit(
+            [magnitudes.in_own_units(item.term, factors) for item in found.ranked if item.score > _PAID]
+        )
+        steps = course.frontier(room, names)
+    return steps, grammar, found
 
 
 def _in_own_units(item: Candidate, factors: Mapping[str, float]) -> Candidate:
@@ -257,11 +290,20 @@ def _summands(formula: str, library: Library, schema: Schema) -> list[Expression
 
 def _parsed(formulas: Sequence[str] | str | None, library: Library, schema: Schema) -> list[Expression]:
     texts = [formulas] if isinstance(formulas, str) else formulas or ()
-    return [parse(text, library.primitives, schema.shapes) for text in texts]
+    return [parse_in_units(text, library.primitives, schema) for text in texts]
 
 
 def _distinct(terms: Iterable[Expression]) -> list[Expression]:
     return list(dict.fromkeys(term for term in terms if not isinstance(term, Const)))
+
+
+def _learns(term: Expression) -> bool:
+    return any(isinstance(node, Apply) and node.primitive.learner for node in nodes(term))
+
+
+def _shapes(steps: Sequence[Step]) -> list[Primitive]:
+    calls = nodes(*(term for step in steps for point in step for term in point.program.expressions))
+    return [call.primitive for call in calls if isinstance(call, Apply) and call.primitive.parent]
 
 
 def _frontiers(steps: Sequence[Step]) -> tuple[Frontier, ...]:

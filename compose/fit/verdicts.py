@@ -17,9 +17,10 @@ def verdicts(model: Model, rules: Rules, found: Findings) -> dict[str, str]:
         calls = [
             (node, item) for item in reversed(expressions) for node in nodes(item) if isinstance(node, Apply)
         ]
-        return {node.primitive.name: item for node, item in calls}
+        return {(node.primitive.parent or node.primitive).name: item for node, item in calls}
 
-    names = [name for name, primitive in model.library.primitives.items() if not primitive.general]
+    specs = model.library.primitives
+    names = [name for name, primitive in specs.items() if not (primitive.general or primitive.parent)]
     if not names:
         return {}
     kept = users([expression for program in model.programs for expression in program.expressions])
@@ -32,6 +33,10 @@ def verdicts(model: Model, rules: Rules, found: Findings) -> dict[str, str]:
             reasons[name] = f"dropped: {rules.unusable[name]}"
         elif name in tried:
             reasons[name] = f"dropped: it adds too little for its length, as in {to_text(tried[name])}"
+        elif specs[name].learner:
+            reasons[name] = "dropped: its shapes add too little on rows that did not propose them"
+        elif not found.simple and model.library.shapes:
+            reasons[name] = "dropped: learnt shapes leave too little for a search to gain"
         else:
             reasons[name] = (
                 "dropped: wherever it applies, it was undefined, constant or no better than its operands"

@@ -10,6 +10,8 @@ import pydantic
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from compose.model.frontier import Frontier, FrontierPoint
+from compose.primitives import learnt
+from compose.primitives.cells import MAX_CHANNELS
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply, Const, Expression, evaluate, input_names, nodes
 from compose.primitives.formula import parse, to_text
@@ -59,6 +61,12 @@ class _Point(NamedTuple):
     held_out_auc: float | None = None
 
 
+class _Shape(NamedTuple):
+    parent: str  # the primitive that learnt it
+    channels: Annotated[int, pydantic.Field(ge=1, le=MAX_CHANNELS)]
+    values: Any
+
+
 class _Header(BaseModel):
     format: Literal["compose-model"]
     version: Annotated[int, pydantic.Field(ge=1)]
@@ -77,6 +85,8 @@ class _File(_Header, _Strict):
     facts: dict[str, Any]
     link: Link = "logit"
     complete: tuple[str, ...] = ()
+    shapes: dict[str, _Shape] = {}  # by the name under which formulas call each
+    projections: list[str] = []  # parents that were linear transformers, and so need no code
 
 
 def dump(model: "Model") -> str:
@@ -91,7 +101,8 @@ def dump(model: "Model") -> str:
         )
 
     calls = _calls(model.programs, model.frontiers)
-    origins = model.library.origins
+    origins, shapes = model.library.origins, [call.primitive for call in calls if call.primitive.parent]
+    parents = {call.primitive.parent or call.primitive for call in calls}
     labels = model.classes.tolist()
     return _File(
         format="compose-model",
@@ -109,7 +120,9 @@ def dump(model: "Model") -> str:
         ],
         inputs=list(model.schema.fields),
         libraries=list(dict.fromkeys(origins.values())),
-        primitives=sorted({call.primitive.name for call in calls} - set(origins)),
+        primitives=sorted({spec.name for spec in parents if not learnt.is_projection(spec)} - set(origins)),
+        shapes={spec.name: _Shape(*learnt.stored(spec)) for spec in shapes},
+        projections=sorted(spec.name for spec in parents if learnt.is_projection(spec)),
         behaviour=_behaviour(calls, model.schema),
         facts=dict(model.facts),
         link=model.link,
@@ -125,7 +138,7 @@ def restore(text: str | bytes, own: Library, origin: str) -> dict[str, Any]:
             f"{origin} uses your own primitive(s) {', '.join(missing)}. A model holds no code, so "
             "give them again, with --primitives FILE.py or primitives=[...]."
         )
-    library = Library([file.libraries, own])
+    library = _with_shapes(Library([file.libraries, own]), file, origin)
     schema = Schema(tuple(file.inputs))
     parsed = _parse_terms(file, library, schema, origin)
 
@@ -154,6 +167,16 @@ def restore(text: str | bytes, own: Library, origin: str) -> dict[str, Any]:
     return dict(
         plain, classes=classes, programs=programs, frontiers=tuple(frontiers), schema=schema, library=library
     )
+
+
+def _with_shapes(library: Library, file: _File, origin: str) -> Library:
+    parents = library.primitives | {name: learnt.projection(name) for name in file.projections}
+    try:
+        return library.with_shapes(
+            learnt.restored(parents[parent], name, *rest) for name, (parent, *rest) in file.shapes.items()
+        )
+    except (KeyError, ComposeError) as error:
+        raise ComposeError(f"{origin} is damaged, or a primitive has changed. {error}") from error
 
 
 def _programs(file: _File) -> list[_Program]:

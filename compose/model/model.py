@@ -15,8 +15,10 @@ import pandas as pd
 from compose.files import write_atomic
 from compose.model.frontier import Frontier
 from compose.model.intervals import probability_interval
+from compose.primitives import learnt
+from compose.primitives.axes import in_units
 from compose.primitives.errors import ComposeError
-from compose.primitives.expression import Apply, Expression, evaluate
+from compose.primitives.expression import Apply, Expression, evaluate, nodes
 from compose.primitives.formula import format_constant, to_text
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library, Source
@@ -171,8 +173,11 @@ class Model:
         return pd.DataFrame(steps | named, index=frame.index)
 
     def legend(self) -> dict[str, str]:
-        """The rules that are not arithmetic, for each input that has any."""
-        return {field.name: "; ".join(field.rules()) for field in self.used.fields if field.rules()}
+        """The rules that are not arithmetic, for each input that has any and for each learnt shape."""
+        rules = {field.name: "; ".join(field.rules()) for field in self.used.fields if field.rules()}
+        calls = nodes(*(expression for program in self.programs for expression in program.expressions))
+        shapes = (call.primitive for call in calls if isinstance(call, Apply) and call.primitive.parent)
+        return rules | {spec.name: learnt.rule(spec) for spec in shapes}
 
     def notes(self) -> list[str]:
         """The legend's sentences about the whole model."""
@@ -188,12 +193,17 @@ class Model:
             notes.append(SHRUNK_RULE)
         return [*notes, UNDEFINED_RULE]
 
+    def pieces(self, program: Program) -> list[str]:
+        """A program's intercept and signed terms, with places on a curve in the unit of its axis."""
+        terms = (replace(term, expression=in_units(term.expression, self.schema)) for term in program.terms)
+        return replace(program, terms=tuple(terms)).pieces()
+
     def describe(self, width: int = 100) -> str:
         """The formula, broken between terms, with its legend."""
         lines = []
         for heading, program in zip(self.headings, self.programs, strict=True):
             lines.append(f"{heading} =")
-            for piece in program.pieces():
+            for piece in self.pieces(program):
                 if len(lines[-1]) + len(piece) >= width:
                     lines.append("   ")
                 lines[-1] += f" {piece}"

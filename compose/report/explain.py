@@ -9,7 +9,7 @@ import numpy as np
 from compose.model import Model
 from compose.primitives.errors import ComposeError
 from compose.primitives.formula import format_constant
-from compose.report import findings, grids, panels, plots
+from compose.report import findings, grids, overlays, panels, plots
 from compose.report.diagram import pipeline_picture
 from compose.report.findings import Evidence, brief, outcome_text
 from compose.report.page import Page, render
@@ -17,6 +17,7 @@ from compose.report.page import Page, render
 MOST_ROWS = 600
 _MOST_CELLS = 30_000  # values of traced rows in one page
 _MOST_PANELS = 160
+_MOST_OVERLAID = 12  # formulas, at about half a second each
 
 
 class Fragment(str):
@@ -41,7 +42,7 @@ def page(
     if frame is None and (labels is not None or rows or subgroups is not None):
         raise ComposeError("Labels, rows and subgroups need the table that they belong to.")
     evidence = None if frame is None else Evidence(model, frame, labels, subgroups)
-    context = _context(model, evidence)
+    context = _context(model, evidence, single_rows=rows is not None and rows is not False)
     found, traces = context["found"], []
     if evidence and rows is not None and rows is not False:
         cells = sum(program.size for program in model.programs)
@@ -53,6 +54,7 @@ def page(
         rows=[_row_view(model, trace) for trace in traces],
         steps=list(traces[0]["steps"]) if traces else [],
         effects=plots.effects_plot(found["effects"], found["classes"]) if found["effects"] else None,
+        most_overlays=overlays.MOST_CALLS,
         most_effects=plots.MOST_EFFECTS,
         on_table=found["scores"] and _assessment_view(model, {"Compose": found["scores"]}),
         validated=_validation_view(model),
@@ -71,12 +73,12 @@ def steps_html(model: Model, frame: Any, labels: Any = None) -> Fragment:
     return Fragment(render("report/notebook.html", only_steps=True, **context))
 
 
-def _context(model: Model, evidence: Evidence | None) -> dict[str, Any]:
+def _context(model: Model, evidence: Evidence | None, single_rows: bool = False) -> dict[str, Any]:
     found = findings.describe_model(model, evidence)
     return {
         "model": model,
         "found": found,
-        "sections": [_section(model, index, evidence) for index in range(len(model.programs))],
+        "sections": [_section(model, index, evidence, single_rows) for index in range(len(model.programs))],
         "frontiers": [
             (title, grids.frontier(points), plots.frontier_plot(points) if len(points) > 1 else "")
             for title, points in grids.frontiers(found)
@@ -93,7 +95,7 @@ def _context(model: Model, evidence: Evidence | None) -> dict[str, Any]:
     }
 
 
-def _section(model: Model, index: int, evidence: Evidence | None) -> dict[str, Any]:
+def _section(model: Model, index: int, evidence: Evidence | None, single_rows: bool) -> dict[str, Any]:
     program, classes = model.programs[index], model.classes.tolist()
     position = len(classes) // 2 if model.link == "ordinal" else len(classes) - len(model.programs) + index
     sides = [f"{model.target} = {classes[position]}", "the other classes"]
@@ -102,7 +104,12 @@ def _section(model: Model, index: int, evidence: Evidence | None) -> dict[str, A
     elif len(classes) == 2:
         sides[1] = f"{model.target} = {classes[0]}"
     most = _MOST_PANELS // len(model.programs)
-    groups = panels.term_panels(program, *evidence.contrast(position), most) if evidence else []
+    groups, picture = [], None
+    if evidence:
+        inputs, own = evidence.contrast(position)
+        shown = overlays.typical_rows(program, inputs, own) if single_rows else None
+        groups = panels.term_panels(program, inputs, own, most, shown)
+        picture = overlays.overlays(model, program, inputs, own, shown) if index < _MOST_OVERLAID else None
     if groups and len(groups) == len(program.terms):
         groups[-1][-1] = replace(groups[-1][-1], title=findings.score_name(model))
     return {
@@ -111,6 +118,7 @@ def _section(model: Model, index: int, evidence: Evidence | None) -> dict[str, A
         "program": program,
         "pipeline": pipeline_picture(model, index),
         "panels": groups,
+        "overlays": picture,
     }
 
 

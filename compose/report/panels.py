@@ -28,8 +28,13 @@ class Panel:
     is_sum: bool = False
 
 
-def term_panels(program: Program, inputs: Inputs, own: Array, most: int) -> list[list[Panel]]:
-    """For each term, until there are `most` panels: its steps, then the log-odds with it added."""
+def term_panels(
+    program: Program, inputs: Inputs, own: Array, most: int, shown: Array | None = None
+) -> list[list[Panel]]:
+    """For each term, until there are `most` panels: its steps, then the log-odds with it added.
+
+    Curves are those of the rows `shown`, or else each side's quartiles.
+    """
     groups: list[list[Panel]] = []
     with quietly():
         sums = program.intercept + program.shares(inputs).cumsum(axis=1)
@@ -37,14 +42,16 @@ def term_panels(program: Program, inputs: Inputs, own: Array, most: int) -> list
             if sum(map(len, groups)) >= most:
                 break
             values = step_values([replace(program, terms=(term,))], inputs)
-            panels = [_panel(to_text(part), values[part], own) for part in nodes(term.expression)]
+            panels = [_panel(to_text(part), values[part], own, shown) for part in nodes(term.expression)]
             title = "log-odds" if index == len(program.terms) - 1 else "sum so far"
             groups.append([*panels, replace(_panel(title, sums[:, index], own), is_sum=True)])
     return groups
 
 
-def _panel(title: str, values: Array, own: Array) -> Panel:
+def _panel(title: str, values: Array, own: Array, shown: Array | None = None) -> Panel:
     values = values.reshape(len(values), -1)
+    if values.shape[1] > 2 and shown is not None and np.isfinite(values[shown]).all():
+        return _traces(title, values[shown], own[shown])
     defined = np.isfinite(values).all(axis=1)
     if not defined.any():
         return Panel(title, [], ("undefined", ""))
@@ -103,17 +110,38 @@ def _scatter(title: str, values: Array, sides: list[tuple[int, Array]]) -> Panel
     return Panel(title, marks, (_short(spans[0][0]), _short(spans[0][1])))
 
 
+def _stretches(width: int) -> Array:
+    """Where each stretch starts that is drawn as one point."""
+    count = min(width, _CURVE_POINTS)
+    return np.arange(count) * width // count
+
+
+def _traces(title: str, rows: Array, own: Array) -> Panel:
+    """One above the other, on one scale. Each stretch keeps its lowest and highest value."""
+    columns, low, high = _stretches(rows.shape[1]), float(rows.min()), float(rows.max())
+    marks: list[Mark] = []
+    for lane, (row, side) in enumerate(zip(rows, own.tolist(), strict=True)):
+        ends = np.column_stack([np.minimum.reduceat(row, columns), np.maximum.reduceat(row, columns)])
+        points = _points(
+            (columns / columns[-1]).repeat(2), (lane + _placed(ends.ravel(), low, high)) / len(rows)
+        )
+        marks.append((int(side), "line", f"M{' '.join(points)}"))
+    return Panel(title, marks, (f"{_short(low)} to {_short(high)}", ""))
+
+
 def _curves(title: str, sides: list[tuple[int, Array]]) -> Panel:
     width = sides[0][1].shape[1]
-    columns = np.linspace(0, width - 1, min(width, _CURVE_POINTS)).round().astype(int)
-    bands = [
-        np.quantile(rows[:: len(rows) // _CURVES + 1, columns], [0.25, 0.5, 0.75], axis=0)
-        for _, rows in sides
-    ]
+    columns, bands = _stretches(width), []
+    for _, rows in sides:
+        lower, middle, upper = np.quantile(rows[:: len(rows) // _CURVES + 1], [0.25, 0.5, 0.75], axis=0)
+        middle = np.add.reduceat(middle, columns) / np.diff(columns, append=width)
+        bands.append(
+            np.array([np.minimum.reduceat(lower, columns), middle, np.maximum.reduceat(upper, columns)])
+        )
     low, high = float(np.min(bands)), float(np.max(bands))
     marks: list[Mark] = []
     for (side, _), band in zip(sides, bands, strict=True):
-        lower, middle, upper = (_points(columns / (width - 1), line) for line in _placed(band, low, high))
+        lower, middle, upper = (_points(columns / columns[-1], line) for line in _placed(band, low, high))
         marks += [
             (side, "band", f"M{' '.join(lower + upper[::-1])}z"),
             (side, "line", f"M{' '.join(middle)}"),

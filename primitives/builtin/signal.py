@@ -1,244 +1,45 @@
-"""Curves, time series and spectra of any length.
+"""The `curves` library, and shapes that are learnt from the training rows."""
 
-A position runs from 0 (the first column) to 1 (the last), and a width is a share of the length.
-"""
+from typing import Any
 
-from collections.abc import Callable
-from functools import lru_cache, wraps
-from typing import Annotated, Any
-
-import numpy as np
-
-from compose.primitives.builtin.arithmetic import *  # noqa: F403 - features need ratios and hinges
+from compose.primitives import matching
+from compose.primitives.builtin.curves import *  # noqa: F403
 from compose.primitives.declare import primitive
-from compose.primitives.kinds import Array, Choices, Range, Scalar, Vector
+from compose.primitives.kinds import Scalar, Vector
+from compose.primitives.matching import Matching
 
-Position = Annotated[float, Range(0, 1)]
-Width = Annotated[float, Choices(0.05, 0.1, 0.2, 0.4)]
-Frequency = Annotated[float, Range(0.005, 0.5, log=True)]
 
-_CYCLES = 4  # in each segment of `band_power`: the band is about a quarter of its frequency wide
+@primitive(learn=Matching.NEAREST)
+def nearest(x: Vector, learnt: Any) -> Scalar:
+    """Root mean square distance from a learnt shape to the stretch of the curve that is nearest to it."""
+    return matching.nearest(x, learnt)
 
 
-def _weights(build: Callable[..., Array]) -> Callable[..., Array]:
-    """Turn a builder of constant weights into `x @ weights`, which is far faster than a reduction by rows."""
+@primitive(learn=Matching.RESEMBLANCE)
+def resemblance(x: Vector, learnt: Any) -> Scalar:
+    """Highest correlation of a learnt shape with any stretch of the curve, whatever its level and size."""
+    return matching.resemblance(x, learnt)
 
-    @lru_cache(maxsize=512)
-    def cached(single: bool, *arguments: Any) -> Array:
-        return build(*arguments).astype(np.float32 if single else np.float64)
 
-    @wraps(build)
-    def product(x: Vector, *settings: Any) -> Array:
-        return x @ cached(x.dtype == np.float32, x.shape[1], *settings)
+@primitive(learn=Matching.RESPONSE)
+def response(x: Vector, learnt: Any) -> Scalar:
+    """Highest output of a learnt filter anywhere along the curve."""
+    return matching.response(x, learnt)
 
-    return product
 
+@primitive(learn=Matching.PREVALENCE)
+def prevalence(x: Vector, learnt: Any) -> Scalar:
+    """Share of the curve where a learnt filter's output passes a level; within 0.5 of it, in part."""
+    return matching.prevalence(x, learnt)
 
-@_weights
-def _average(length: int) -> Array:
-    return np.full(length, 1 / length)
 
+@primitive(learn=Matching.TEMPLATE)
+def template(x: Vector, *more: Any) -> Scalar:
+    """Sum of the values times learnt weights, over one channel or several."""
+    return matching.template([x, *more[:-1]], more[-1])
 
-@_weights
-def _trend(length: int) -> Array:
-    steps = np.arange(length) - (length - 1) / 2
-    return steps / (steps @ steps)
 
-
-@_weights
-def _moment(length: int, order: int) -> Array:
-    return np.linspace(0, 1, length) ** order
-
-
-@_weights
-def _wave(length: int, frequency: float) -> Array:
-    """(length, 2): a tapered cosine and sine that ignore any offset."""
-    steps = np.arange(length)
-    taper = np.sin(np.pi * (steps + 0.5) / length)[:, None]
-    waves = np.column_stack([np.cos(2 * np.pi * frequency * steps), np.sin(2 * np.pi * frequency * steps)])
-    return taper * (waves - (taper * waves).sum(axis=0) / taper.sum()) / taper.sum()
-
-
-@_weights
-def _hat(length: int, position: float, width: float) -> Array:
-    """A bell around the position, less one twice as wide. Each sums to 1, so an offset cancels."""
-    steps = (np.arange(length) - position * (length - 1)) / max(width * length / 2, 1)
-    bells = np.exp(-0.5 * np.outer([1, 0.25], steps**2)) * (np.abs(steps) < 7)
-    narrow, wide = bells / bells.sum(axis=1, keepdims=True)
-    return narrow - wide
-
-
-def _part(x: Vector, position: float, width: float) -> Vector:
-    """At least two columns around a position, moved inwards where they would pass an end."""
-    length = x.shape[1]
-    count = max(2, round(width * length))
-    start = min(max(round(position * (length - 1) - (count - 1) / 2), 0), length - count)
-    return x[:, start : start + count]
-
-
-def _from_first(x: Vector) -> Vector:
-    """A flat row becomes exactly 0, where subtracting its mean would leave rounding noise."""
-    return x - x[:, :1]
-
-
-def _centred(x: Vector) -> Vector:
-    shifted = _from_first(x)
-    return shifted - _average(shifted)[:, None]
-
-
-@primitive
-def mean(x: Vector) -> Scalar:
-    """Mean of all columns."""
-    return _average(x)
-
-
-@primitive
-def std(x: Vector) -> Scalar:
-    """Standard deviation of all columns."""
-    deviations = _centred(x)
-    return np.sqrt(_average(deviations * deviations))
-
-
-@primitive
-def diff(x: Vector) -> Vector:
-    """Change from each column to the next."""
-    return x[:, 1:] - x[:, :-1]
-
-
-@primitive
-def smooth(x: Vector) -> Vector:
-    """Moving average over 2, 4, 8, ... columns, whichever is nearest to a twentieth of the length."""
-    doublings = max(1, round(np.log2(x.shape[1] / 20)))
-    for step in range(doublings):
-        x = x[:, 2**step :] + x[:, : -(2**step)]
-    return x / 2**doublings
-
-
-@primitive
-def compress(x: Vector) -> Vector:
-    """Square root of each value's size, with its sign: lets weak features count beside strong ones."""
-    return np.sign(x) * np.sqrt(np.abs(x))
-
-
-@primitive
-def standardise(x: Vector) -> Vector:
-    """The row less its mean, over its standard deviation: removes offset and gain (SNV, for spectra)."""
-    return _centred(x) / std(x)[:, None]
-
-
-@primitive
-def cumulative(x: Vector) -> Vector:
-    """Running total."""
-    return np.cumsum(x, axis=1)
-
-
-@primitive
-def at(x: Vector, position: Position) -> Scalar:
-    """The column nearest to a position: 0 is the first, 1 the last."""
-    return x[:, round(position * (x.shape[1] - 1))]
-
-
-@primitive
-def level(x: Vector, position: Position, width: Width) -> Scalar:
-    """Mean of the window around a position. Position and width are shares of the length."""
-    return _average(_part(x, position, width))
-
-
-@primitive
-def slope(x: Vector, position: Position, width: Width) -> Scalar:
-    """Least-squares rise from one column to the next, in the window around a position."""
-    return _trend(_from_first(_part(x, position, width)))
-
-
-@primitive
-def spread(x: Vector, position: Position, width: Width) -> Scalar:
-    """Standard deviation of the window around a position."""
-    return std(_part(x, position, width))
-
-
-@primitive
-def peak(x: Vector, position: Position, width: Width) -> Scalar:
-    """Highest value in the window around a position."""
-    return _part(x, position, width).max(axis=1)
-
-
-@primitive
-def trough(x: Vector, position: Position, width: Width) -> Scalar:
-    """Lowest value in the window around a position."""
-    return _part(x, position, width).min(axis=1)
-
-
-@primitive
-def bump(x: Vector, position: Position, width: Width) -> Scalar:
-    """Height above the surroundings: a bell-weighted mean around a position, less one twice as wide."""
-    return _hat(x, position, width)
-
-
-@primitive
-def skewness(x: Vector) -> Scalar:
-    """Third standardised moment: positive where the extremes point upwards."""
-    scores = standardise(x)
-    return _average(scores * scores * scores)
-
-
-@primitive
-def kurtosis(x: Vector) -> Scalar:
-    """Fourth standardised moment: high for spikes, 3 for Gaussian noise."""
-    scores = standardise(x)
-    squares = scores * scores
-    return _average(squares * squares)
-
-
-@primitive
-def highest(x: Vector) -> Scalar:
-    """Highest value."""
-    return x.max(axis=1)
-
-
-@primitive
-def lowest(x: Vector) -> Scalar:
-    """Lowest value."""
-    return x.min(axis=1)
-
-
-@primitive
-def peak_position(x: Vector) -> Scalar:
-    """Where the highest value first occurs: 0 is the first column, 1 the last."""
-    return x.argmax(axis=1) / (x.shape[1] - 1)
-
-
-@primitive
-def centroid(x: Vector) -> Scalar:
-    """Mean position, weighted by the size of each value."""
-    sizes = np.abs(x)
-    return _moment(sizes, 1) / _moment(sizes, 0)
-
-
-@primitive
-def roughness(x: Vector) -> Scalar:
-    """Mean size of the step from one column to the next."""
-    return _average(np.abs(diff(x)))
-
-
-@primitive
-def band_power(x: Vector, frequency: Frequency) -> Scalar:
-    """Power in decibels near a frequency, given in cycles a column, over segments of four cycles."""
-    rows, length = x.shape
-    segments = max(1, int(length * frequency / _CYCLES))
-    span = length // segments
-    response = _wave(_from_first(x[:, : segments * span]).reshape(-1, span), frequency).reshape(
-        rows, 2 * segments
-    )
-    return 10 * np.log10(4 * _average(response * response))
-
-
-@primitive
-def distance(a: Vector, b: Vector) -> Scalar:
-    """Root mean square difference between two vectors of one length."""
-    return np.sqrt(_average((a - b) * (a - b)))
-
-
-@primitive
-def correlation(a: Vector, b: Vector) -> Scalar:
-    """Pearson's correlation between two vectors of one length."""
-    return _average(standardise(a) * standardise(b))
+@primitive(learn=Matching.LIKENESS)
+def likeness(x: Vector, *more: Any) -> Scalar:
+    """exp(-(d / reach)**2), where d is the root mean square distance from a learnt whole curve."""
+    return matching.likeness([x, *more[:-1]], more[-1])

@@ -27,7 +27,9 @@ def random_programs(count=12, seed=0):
 
 def built_ins():
     rng = np.random.default_rng(1)
-    for library in BUILT_IN:
+    for library in sorted(
+        set(BUILT_IN) - {"signal", "image"}
+    ):  # their shapes are tested where they are learnt
         names = ["L1", "L2", "L3"] if library == "uxo" else ["u", "v"]
         frame, vectors = curves(rng, names, 2 if library == "paper" else 21)
         frame = frame.join(awkward_table(rng, len(frame)))

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage, stats
 from scipy import signal as scipy_signal
-from scipy import stats
 
 from compose import Library
 from compose.primitives.builtin import signal
 from compose.primitives.probe import check
 
-SPECS = {name: spec for name, spec in Library("signal").primitives.items() if not spec.general}
+SPECS = {name: spec for name, spec in Library("curves").primitives.items() if not spec.general}
 X, Y = np.random.default_rng(0).normal(3, 2, (2, 6, 101))
 WINDOW = X[:, 20:30]  # a tenth of the length, around column 24.5
 
@@ -22,6 +22,14 @@ WINDOW = X[:, 20:30]  # a tenth of the length, around column 24.5
         (signal.compress(np.array([[-4.0, 0, 9]])), [[-2, 0, 3]]),
         (signal.standardise(X), stats.zscore(X, axis=1)),
         (signal.cumulative(X)[:, -1], X.sum(axis=1)),
+        (signal.ranked(X)[:, 50], np.median(X, axis=1)),
+        (signal.detrend(X), scipy_signal.detrend(X)),
+        (signal.lowpass(X, 0.1), ndimage.correlate1d(X, scipy_signal.firwin(31, 0.2), mode="mirror")),
+        (signal.highpass(X, 0.02) + signal.lowpass(X, 0.02), X),
+        (signal.derivative(X, 1), scipy_signal.savgol_filter(X, 5, 2, 1, mode="mirror")),
+        (signal.derivative(X, 2), scipy_signal.savgol_filter(X, 5, 2, 2, mode="mirror")),
+        (signal.autocorrelation(X)[0], np.correlate(*[stats.zscore(X[0])] * 2, "full")[101:151] / 101),
+        (signal.peaks(np.array([[0.0, 9, 9, 0, 1, 0, 9, 0, 0]])), [2]),
         (signal.at(X, 0.37), X[:, 37]),
         (signal.level(X, 0.245, 0.1), WINDOW.mean(axis=1)),
         (signal.level(X, 0, 0.1), X[:, :10].mean(axis=1)),
@@ -52,6 +60,14 @@ def test_band_power_is_the_power_of_a_tone_in_its_band_alone(frequency):
     tone = 100 + 3 * np.sin(2 * np.pi * frequency * np.arange(1000) + phases)
     assert signal.band_power(tone, frequency) == pytest.approx(10 * np.log10(3**2 / 2), abs=0.3)
     assert (signal.band_power(tone, frequency / 2) < signal.band_power(tone, frequency) - 15).all()
+
+
+@pytest.mark.parametrize("frequency", [0.0625, 0.25])
+def test_a_tone_keeps_its_amplitude_through_its_band_its_envelope_and_its_spectrum(frequency):
+    tone = 100 + 3 * np.sin(2 * np.pi * frequency * np.arange(1000))[None]
+    assert signal.envelope(signal.bandpass(tone, frequency))[0, 200:800] == pytest.approx(3, rel=0.02)
+    assert np.abs(signal.bandpass(tone, frequency / 2)[0, 200:800]).max() < 0.05
+    assert signal.spectrum(tone)[0, round(256 * frequency)] == pytest.approx(3, rel=0.01)
 
 
 @pytest.mark.parametrize("name", SPECS)

@@ -25,7 +25,7 @@ def first_is_array(a: Scalar, b: Scalar) -> Scalar:
     return a.clip(0) * b
 
 
-SPECS = Library(["arithmetic", "signal", pendulum, contrast, first_is_array, GREATER]).primitives
+SPECS = Library(["arithmetic", "curves", pendulum, contrast, first_is_array, GREATER]).primitives
 HABITS = {name: habits(spec, 32) for name, spec in SPECS.items()}
 
 

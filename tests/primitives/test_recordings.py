@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.io import wavfile
 
-from compose import ComposeClassifier, ComposeError, Recording, Scalar, primitive
+from compose import Column, ComposeClassifier, ComposeError, Recording, Scalar, primitive
 from compose.model import Model
 from compose.primitives.filling import filled
 from compose.tables.for_model import read_for_model
@@ -111,3 +111,22 @@ def test_a_bad_recording_is_refused_by_its_row(cell, fault, tmp_path, monkeypatc
     (tmp_path / "broken.wav").write_text("no sound")
     with pytest.raises(ComposeError, match=f"row 7 .*{fault}"):
         weighed(["good.wav"] * 7 + [cell] + ["good.wav"] * 16, "mean(x)")
+
+
+def test_an_axis_is_printed_and_read_in_its_unit():
+    X = np.random.default_rng(0).normal(size=(24, 1, 101))
+    typed = "level(diff(x), 1450 nm, 69.3 nm) + at(ranked(x), 0.5) + at(x, 2500 nm)"
+    fitted = weighed(X, typed, columns={"x": Column(axis=(1100, 2500, "nm"))})
+    assert list(fitted.get_feature_names_out()) == [
+        "level(diff(x), 0.247, 0.05)",
+        "at(ranked(x), 0.5)",
+        "at(x, 1)",
+    ]
+    assert all(term in fitted.describe() for term in typed.split(" + "))
+    sound = weighed(X, "at(spectrum(lowpass(x, 100 Hz)), 125 Hz)", columns={"x": Column(rate=1000)})
+    assert list(sound.get_feature_names_out()) == ["at(spectrum(lowpass(x, 0.1)), 0.25)"]
+
+
+def test_a_vector_may_keep_the_name_of_a_built_in():
+    fitted = weighed(np.arange(72.0).reshape(24, 3) % 7, "mean(spectrum)", vectors={"spectrum": "x*"})
+    assert list(fitted.get_feature_names_out()) == ["mean(spectrum_)"]

@@ -22,7 +22,7 @@ decide: ContextVar[Callable[[Step], bool]] = ContextVar("decide")
 # These only move cells about, or add and multiply them, so NumPy's own code works on arrays of steps.
 _STRUCTURAL = {
     *("append", "array_split", "atleast_1d", "atleast_2d", "broadcast_to", "column_stack", "concatenate"),
-    *("convolve", "copy", "correlate", "cross", "cumprod", "cumsum", "delete", "dot", "einsum"),
+    *("convolve", "copy", "cross", "cumprod", "cumsum", "delete", "dot", "einsum"),
     *("expand_dims", "flip", "fliplr", "hsplit", "hstack", "inner", "moveaxis", "ndim", "pad", "ravel"),
     *("repeat", "reshape", "roll", "shape", "size", "sliding_window_view", "split", "squeeze", "stack"),
     *("swapaxes", "take", "tensordot", "tile", "transpose", "trapezoid", "vstack"),
@@ -218,6 +218,12 @@ def _gradient(array: Any, *spacing: Any, axis: int = 0, edge_order: Any = 1) -> 
     return Symbolic(_along(along, array, axis))
 
 
+def _correlate(array: Any, taps: Any, mode: Any = "valid") -> Symbolic:
+    if isinstance(taps, Symbolic) or mode != "valid" or len(taps) > len(array):
+        return Symbolic(np.correlate(Symbolic(array).cells, Symbolic(taps).cells, mode))
+    return _matmul(np.lib.stride_tricks.sliding_window_view(array, len(taps)), taps)
+
+
 def _clip(array: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     for limit, pick in ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum)):
         array = array if limit is None else pick(array, limit)
@@ -267,6 +273,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "nan_to_num": _nan_to_num,
     "polyval": _polyval,
     "interp": lambda x, xp, fp: _mapped(lambda cell: derived.interpolated(cell, xp, fp), x),
+    "correlate": _correlate,
     "diff": _diff,
     "gradient": _gradient,
     "average": _average,

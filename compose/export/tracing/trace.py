@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from types import CellType, FunctionType
 from typing import Any
@@ -13,8 +14,10 @@ import numpy as np
 
 from compose.export.tracing.steps import Step, Untraceable, compute, node, where
 from compose.export.tracing.symbolic import Symbolic, decide
+from compose.primitives.declare import AsDoubles, OnImages
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Setting
+from compose.primitives.learnt import WithShape
 from compose.primitives.probe import quietly
 from compose.primitives.rowwise import RowByRow
 from compose.primitives.spec import Primitive, printing_to_stderr
@@ -211,6 +214,8 @@ def _with_stand_ins(function: Any) -> Any:
 
     Those ask for real numbers, and no protocol lets an argument step in.
     """
+    if isinstance(function, AsDoubles | OnImages | WithShape):
+        return replace(function, function=_with_stand_ins(function.function))
     if not isinstance(function, FunctionType):
         return function
     home, scope = function.__globals__, dict[str, Any]()
