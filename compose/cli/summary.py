@@ -15,8 +15,7 @@ def say_fit(result: Result) -> None:
     say()
     say(result["description"], bold=True)
     say_card(result["scorecard"])
-    if not result["scorecard"]:
-        say_terms(result)
+    say_terms(result)
     if result["found"] and result["searched"]:
         say_frontiers(result, shorten=True)
     if result["verdicts"]:

@@ -23,7 +23,7 @@ from compose.primitives.program import TERM_OVERHEAD, Verdict
 Step: TypeAlias = tuple[FrontierPoint, ...]  # one joint fit: a point on the frontier of each output
 
 # In nats, where the reference has the usual gain. They save a fifth of the nodes, and most noise.
-_NODE_PRICE, _SOURCE_PRICE = 0.04, 1.4
+_NODE_PRICE, _SOURCE_PRICE = 0.036, 1.4
 _USUAL_GAIN, _MOST_STRENGTH = 30.0, 4.0  # prices rise with the gain, up to so many times the usual one
 _LARGE_TABLE_PRICE = 4.0  # where the labels are the goal, luck gives the best of the terms about this much
 _FULL_CURVATURE = 20.0  # about 100 balanced rows; with less there are few nats to gain, and prices fall too

@@ -24,6 +24,7 @@ _VARIANCES = (0.5, 1.0, 3.0, 9.0, 27.0, 81.0, 243.0)  # of the simple terms' sum
 _WIDE = 16.0  # the squared scale of a proven term's Cauchy prior: odds ratios up to 50 a deviation are usual
 _INTERCEPT_RIDGE = 1e-3
 _TOLERANCE = 0.1  # nats; evidence is compared in whole ones
+_EXACTNESS = 3.0  # nats; 6 recovers the same laws
 _MARGIN = 1.0  # nats by which a term must beat its charge
 _LEAD = 3.0  # nats by which a law must beat the shrunk sum; on public tables, luck gives it up to 2
 _SLIPS = 0.15  # errors for each row outside the commonest class: 7% of the labels, if the classes are even
@@ -125,11 +126,15 @@ class Chooser:
                 self.fit(best.directions, (*best.proven, index), best.shrinkage, best.fit.coefficients)
                 for index in self._promising(best, np.flatnonzero(allowed))
             ]
-            trial = max(trials, key=lambda trial: trial.evidence, default=best)
+            trial = max(trials, key=self._merit, default=best)
             if trial.evidence < best.evidence + _MARGIN:
                 break
             best = self._best_shrinkage(trial)
         return best
+
+    def _merit(self, trial: Reference) -> float:
+        """The evidence, and more for a flawless law: the prior on weights underrates exact labels."""
+        return trial.evidence + _EXACTNESS * (trial.is_law and flawless(self.problem, trial.fit.scores))
 
     def _pruned(self, law: Reference) -> Reference:
         """The law without the terms that later ones have made needless."""
