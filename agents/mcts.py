@@ -61,6 +61,7 @@ class _Fork:
     options: list[Any]  # families, or moves with their values
     priorities: Array  # (weights, options): of the best untried family at or below each option
     fatigue: Array  # the log of one more than each option's visits
+    shared: dict[object, Family]  # by the whole tree: a family's charge lives on only in the priorities
     below: dict[int, _Fork] = field(default_factory=dict)
 
 
@@ -89,7 +90,7 @@ class MCTS:
 
     def play(self, game: Game, rng: np.random.Generator) -> Node:
         """Search until the game is spent, and return the tree."""
-        root = self._opened(game, Node(None, game.value(game.initial)), game.initial)
+        root = self._opened(game, Node(None, game.value(game.initial)), game.initial, {})
         turns = np.zeros(len(self.weights))  # the work done under each weight
         charges: dict[float, float] = {}  # the lowest charge at which each output was reached
         with suppress(Halted):
@@ -131,19 +132,22 @@ class MCTS:
             else:
                 move, value = fork.options[option]
                 fork.node.children.append(child := Node(move, value, best=value))
-                fork.below[option] = opened = self._opened(game, child, game.play(fork.state, move))
+                fork.below[option] = opened = self._opened(
+                    game, child, game.play(fork.state, move), fork.shared
+                )
                 _back_up(path)
                 if root.priorities.max() == -inf:
                     return [*path, (opened, 0)]
                 path, fork = [], root
 
-    def _opened(self, game: Game, node: Node, state: State) -> _Fork:
+    def _opened(self, game: Game, node: Node, state: State, shared: dict[object, Family]) -> _Fork:
         families = game.families(state)
         charge = 0.0 if state.current is None else game.grammar.charge(state.current)
         priorities = self._priorities(
             game, np.array([node.value]), charge + np.array([f.charge for f in families])
         )
-        return _Fork(node, state, families, priorities, np.zeros(len(families)))
+        options = [shared.setdefault((family.sort, family.detail), family) for family in families]
+        return _Fork(node, state, options, priorities, np.zeros(len(families)), shared)
 
     def _expand(self, game: Game, path: Path, moves: Moves, charges: dict[float, float]) -> None:
         """Hang the moves below their family, but for those whose output a cheaper path has reached."""
@@ -163,7 +167,9 @@ class MCTS:
         if self.guide is not None:
             priorities[:, np.argsort(-self.guide(moves.features)[new], kind="stable")] = -np.sort(-priorities)
         options = [(moves[index], float(moves.scores[index])) for index in new]
-        fork.below[option] = _Fork(fork.node, fork.state, options, priorities, np.zeros(len(new)))
+        fork.below[option] = _Fork(
+            fork.node, fork.state, options, priorities, np.zeros(len(new)), fork.shared
+        )
 
     def _priorities(self, game: Game, values: Array, charges: Array | float) -> Array:
         """(weights, options). A value below 0 is no more than luck, and so no evidence."""

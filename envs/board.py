@@ -16,7 +16,7 @@ from compose.envs.scoring.objectives import Objective
 from compose.primitives.expression import Apply, Expression, evaluate
 from compose.primitives.kinds import Array
 
-_STORE_BYTES = 128 * 2**20
+_STORE_BYTES = 96 * 2**20
 _KEPT_SUMS = 256  # objectives remembered, each for one tuple of kept terms
 _PREVIEW_ROWS = 32  # enough to tell a separating reduction from luck; 28 to 40 solve the same tasks
 

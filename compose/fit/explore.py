@@ -16,7 +16,7 @@ from compose.envs.game import Game
 from compose.envs.scoring.finalists import Finalist, core, judge, pruned
 from compose.envs.stock import Stock, stock_up
 from compose.fit.clock import Clock
-from compose.fit.collector import collector_paused
+from compose.fit.collector import collect_young, collector_paused
 from compose.fit.patience import Patience
 from compose.fit.settings import Settings
 from compose.fit.workers import Workers
@@ -57,12 +57,15 @@ def explore(
     budget, roomy = _BUDGET * settings.effort, (settings.max_nodes or inf) >= _ROOM_FOR_BOXES
     game = None
     stock, patience, tree = Stock(), Patience(budget, progress), None
+
+    def halted(game: Game) -> bool:
+        collect_young()
+        return clock() or patience(game)
+
     try:
         with clock.watching_primitives(), Workers(settings.n_jobs) as workers:
             stock_up(board, min(max(settings.effort / _FULL_STOCK, 0.25), 1), rng if roomy else None, stock)
-            game = Game(
-                board, budget, stock, halted=lambda game: clock() or patience(game), share_out=workers
-            )
+            game = Game(board, budget, stock, halted=halted, share_out=workers)
             tree = agent.play(game, rng)
     except KeyboardInterrupt:
         clock.interrupted = True

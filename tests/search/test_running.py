@@ -177,3 +177,20 @@ def test_a_fit_leaves_the_garbage_collector_as_it_was_and_frees_its_board(collec
         assert boards[0]() is None
     finally:
         gc.enable()
+
+
+def test_a_long_search_frees_its_cycles_as_it_goes():
+    class Knot:
+        def __init__(self):
+            self.itself = self
+
+    class Litterer:
+        def play(self, game, rng):
+            game.moves(game.initial)
+            first = weakref.ref(Knot())
+            for _ in range(250_000):
+                Knot()
+            self.freed = (game.spent, first() is None)[1]
+
+    ComposeClassifier(agent=(agent := Litterer()), effort=0.01).fit(X, y)
+    assert agent.freed
