@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 RIVAL_SECONDS = (0.1, 0.5, 2, 10)
-EFFORTS = (0.01, 0.1, 1, 10)
+EFFORTS = (0.01, 0.1, 1)
 YARDSTICKS = ("greedy", "random", "first plies")
 
 

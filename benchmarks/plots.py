@@ -1,4 +1,4 @@
-"""Accuracy against time and against size."""
+"""Accuracy against time and against size, drawn from the page's own tables."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
-from benchmarks.analysis import complete
 from benchmarks.learners import LEARNERS
 
 # Colours that colour-blind readers can tell apart, each with a marker of its own.
@@ -29,10 +28,11 @@ STYLES = {
 SIZE_LADDER = ("compose-25", "compose", "compose-unlimited")
 
 
-def _points(fits: pd.DataFrame, measure: str) -> pd.DataFrame:
-    points = complete(fits).groupby("name")
-    points = points.agg(score=(measure, "mean"), seconds=("seconds", "median"), nodes=("size", "median"))
-    return points.assign(family=[LEARNERS[name].family for name in points.index])
+def _points(table: pd.DataFrame, measure: str) -> pd.DataFrame:
+    names = table.Learner.map({learner.label: name for name, learner in reversed(LEARNERS.items())})
+    cells = table[[measure, "CPU s", "Size"]].set_axis(["score", "seconds", "nodes"], axis=1).set_axis(names)
+    points = cells.apply(lambda column: pd.to_numeric(column.str.rstrip("%")))
+    return points.assign(family=[LEARNERS[name].family for name in names])
 
 
 def _draw(axes: Axes, points: pd.DataFrame, x: str, x_label: str) -> None:
@@ -59,16 +59,16 @@ def _save(figure: Figure, path: Path) -> None:
     figure.savefig(path)
 
 
-def auc_against_time(fits: pd.DataFrame, path: Path) -> None:
+def auc_against_time(table: pd.DataFrame, path: Path) -> None:
     figure = _figure()
     axes = figure.subplots()
-    _draw(axes, _points(fits, "auc"), "seconds", "Median CPU seconds a fit")
+    _draw(axes, _points(table, "AUC"), "seconds", "Median CPU seconds a fit")
     axes.set(ylabel="Mean test AUC", title="Real tables: accuracy against time")
     _save(figure, path)
 
 
-def auc_against_size(fits: pd.DataFrame, path: Path) -> None:
-    points = _points(fits, "auc")
+def auc_against_size(table: pd.DataFrame, path: Path) -> None:
+    points = _points(table, "AUC")
     points = points[points.index.isin(SIZE_LADDER) | ~points.family.str.startswith("Compose")]
     points.loc[points.index.isin(SIZE_LADDER), "family"] = "Compose"
     figure = _figure()
@@ -82,11 +82,11 @@ def auc_against_size(fits: pd.DataFrame, path: Path) -> None:
     _save(figure, path)
 
 
-def recovery_against_time(fits: pd.DataFrame, path: Path) -> None:
+def recovery_against_time(table: pd.DataFrame, path: Path) -> None:
     figure = _figure()
-    for axes, (noise, some) in zip(figure.subplots(1, 2, sharey=True), fits.groupby("noise"), strict=True):
-        _draw(axes, _points(some, "recovered"), "seconds", "Median CPU seconds a fit")
-        axes.set(title=f"Planted rules, {noise:.0%} label noise", ylim=(-0.04, 1.04))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    for axes, measure in zip(figure.subplots(1, 2, sharey=True), table.filter(like="Recovered"), strict=True):
+        _draw(axes, _points(table, measure), "seconds", "Median CPU seconds a fit")
+        axes.set(title=measure.replace("Recovered", "Planted rules"), ylim=(-4, 104))
+        axes.yaxis.set_major_formatter(PercentFormatter())
     figure.axes[0].set_ylabel("Rules recovered")
     _save(figure, path)

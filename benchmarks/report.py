@@ -24,7 +24,8 @@ AGENTS = {
     "compose-first-plies": "first plies",
 }
 YARDSTICKS = list(AGENTS)[1:]
-PER_TABLE = ("compose", "logistic", "forest", "ebm", "lightgbm", "operon-2s")
+PLOTS = {"tables": [plots.auc_against_time, plots.auc_against_size], "rules": [plots.recovery_against_time]}
+PER_TABLE = ("compose", "logistic", "forest", "ebm", "lightgbm")
 
 
 def markdown(rows: list[Row]) -> str:
@@ -232,11 +233,8 @@ def rebuild(store: Store, page: str, images: Path) -> str:
     blocks: dict[str, list[Row]] = {}
     if len(real):
         blocks |= {"tables": tables(real), "per-table": per_table(real)}
-        plots.auc_against_time(real, images / "auc-against-time.png")
-        plots.auc_against_size(real, images / "auc-against-size.png")
     if len(planted):
         blocks |= {"rules": rules(planted), "ablation": ablation(planted, real, fresh)}
-        plots.recovery_against_time(planted, images / "recovery-against-time.png")
     if len(fresh):
         blocks["fresh"] = rules(fresh)
     for part in ("pipelines", "fresh-pipelines", "laws", "fresh-laws"):
@@ -246,5 +244,9 @@ def rebuild(store: Store, page: str, images: Path) -> str:
         if len(results := store.load(part)):
             blocks[part] = tabulate(results)
     for name, rows in blocks.items():
-        page = replace_block(page, name, markdown([*rows, *_earlier(page, name, rows)])) if rows else page
+        if rows:
+            rows = [*rows, *_earlier(page, name, rows)]
+            page = replace_block(page, name, markdown(rows))
+            for draw in PLOTS.get(name, ()):
+                draw(pd.DataFrame(rows), images / f"{draw.__name__.replace('_', '-')}.png")
     return page
