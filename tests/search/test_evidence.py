@@ -212,3 +212,11 @@ def test_a_cut_that_float32_put_beside_a_value_moves_to_the_middle_of_its_gap():
     problem = Problem.from_table(X, X.depth > 0.34, Library("arithmetic"))
     cut = apply(GREATER, Input("depth"), float(np.float32(0.35)))
     assert to_text(rounded(cut, problem, 0.02)) in ("(depth > 0.34)", "(depth > 0.345)")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_steep_linear_rule_is_printed_in_its_plain_columns(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"ph": rng.normal(7, 0.5, 150), "mass": rng.normal(1500, 500, 150)})
+    model = fitted(X, X.ph + X.mass / 1500 + rng.normal(0, 0.2, 150) > 8.1, effort=0.05)
+    assert set(map(to_text, model.programs[0].expressions[:2])) == {"ph", "mass"}

@@ -89,6 +89,9 @@ class Chooser:
         # In doubt, average by the evidence.
         share, mixed = probability(np.array(law.evidence - mixed.evidence)), self._focused(mixed, prior)
         scores = share * law.fit.scores + (1 - share) * mixed.fit.scores
+        if lead > -_LEAD and mixed.proven == given and np.isin(law.proven[self.required :], terms.bare).all():
+            # Plain columns say nearly all, so they come first. Else near twins of them would share the work.
+            mixed = replace(self.fit(mixed.directions, law.proven, mixed.shrinkage), evidence=mixed.evidence)
         return replace(mixed, fit=mixed.fit._replace(scores=scores))
 
     def _focused(self, best: Reference, prior: Prior) -> Reference:
