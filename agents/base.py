@@ -12,6 +12,8 @@ from compose.primitives.kinds import Array
 
 
 class Agent(Protocol):
+    """One that has an attribute `prior` also supplies the grammar of a fit."""
+
     def play(self, game: Game, rng: np.random.Generator) -> Any:
         """Call `game.moves` and `game.play` until `game.spent`. The terms scored collect in `game.pool`."""
 
@@ -23,10 +25,10 @@ class Policy(Protocol):
 
 AGENTS = {
     "mcts": "mcts:MCTS",
-    "guided": "saved:guided",
+    "guided": "guided:Guided",
     "q": "tabular:QAgent",
-    "dqn": "sb3:DQNAgent",
-    "ppo": "sb3:PPOAgent",
+    "dqn": "saved:shipped_dqn",
+    "ppo": "saved:shipped_ppo",
     "random": "baselines:RandomAgent",
     "greedy": "baselines:GreedyAgent",
 }

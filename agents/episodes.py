@@ -13,6 +13,7 @@ from compose.envs.moves import State
 from compose.primitives.errors import ComposeError
 
 DISCOUNT = 0.95  # with the charge for each move, this makes the shortest of the perfect chains the best
+PRACTICE_DISCOUNT = 0.99  # a long rule pays only at its last move, and its length is charged already
 
 Player = Callable[[Any], int]  # chooses an action, given the unwrapped env
 
@@ -60,18 +61,16 @@ class Allowance:
     """Counts a learner's steps against a game's budget, since steps through known states score nothing.
 
     Args:
-        step_work: What one step costs the learner, in candidates.
+        step_work: What one step costs the learner, in units of work.
         steps: The limit in a game that has no budget.
-        share: Of the budget that may be used.
     """
 
-    def __init__(self, game: Game, step_work: int, steps: int, share: float = 1.0) -> None:
+    def __init__(self, game: Game, step_work: int, steps: int) -> None:
         self._game, self._step_work = game, step_work
-        self._until = game.work + share * (game.budget - game.work)
         self._steps_left = steps if game.budget == inf else inf
 
     def step(self) -> bool:
         """Pay for one step, and say whether another may follow."""
         self._game.work += self._step_work
         self._steps_left -= 1
-        return self._steps_left > 0 and self._game.work < self._until and not self._game.spent
+        return self._steps_left > 0 and not self._game.spent

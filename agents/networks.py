@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from compose.agents.policies import NETWORKS
+from compose.agents.policies import NETWORKS, TEMPERATURE, untrained_direct
 from compose.envs.view import MOVE_FEATURES, STATE_FEATURES
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array
@@ -48,17 +48,27 @@ def seeded(seed: int) -> Iterator[None]:
 class SlotNetworks(nn.ModuleDict):
     """The torch twin of `NetworkPolicy`."""
 
-    def __init__(self, *names: str) -> None:
+    def __init__(self, *names: str, scale: float = 1.0) -> None:
+        """It starts out near `untrained_direct`, times the scale."""
         super().__init__()
         for name in names:
             layers = [part for ends in pairwise(NETWORKS[name]) for part in (nn.Linear(*ends), nn.ReLU())]
             self[name] = nn.Sequential(*layers[:-1])
+            for parameter in layers[-2].parameters():
+                nn.init.zeros_(parameter)
+        self["context"] = nn.Linear(len(STATE_FEATURES), NETWORKS["moves"][1], bias=False)
+        self["direct"] = direct = nn.Linear(len(MOVE_FEATURES), 1, bias=False)
+        direct.weight.data = torch.tensor(scale * untrained_direct())
 
     def forward(self, observations: Tensor) -> Tensor:
-        """One number for each action."""
-        moves, summary = _split(observations)
-        state = self["state"](summary)
-        return torch.cat([self["moves"](moves)[..., 0] + state[:, :1], state[:, 1:]], dim=1)
+        """One number for each action. Empty slots, which may be most, are skipped."""
+        moves, summary, mask = _split(observations)
+        places, state = mask[:, :-2].nonzero(as_tuple=True), self["state"](summary)
+        network: Any = self["moves"]
+        hidden = network[0](moves := moves[places]) + self["context"](summary)[places[0]]
+        scores = (network[1:](hidden) + self["direct"](moves))[:, 0]
+        slots = torch.zeros_like(mask[:, :-2]).index_put(places, scores)
+        return torch.cat([slots + state[:, :1], state[:, 1:]], dim=1)
 
     def arrays(self) -> dict[str, Array]:
         return {name: tensor.numpy().copy() for name, tensor in self.state_dict().items()}
@@ -67,12 +77,12 @@ class SlotNetworks(nn.ModuleDict):
         self.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
 
 
-def _split(observations: Tensor) -> tuple[Tensor, Tensor]:
+def _split(observations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     slots = (observations.shape[1] - len(STATE_FEATURES) - 2) // (len(MOVE_FEATURES) + 1)
-    moves, summary, _ = observations.split(
+    moves, summary, mask = observations.split(
         [slots * len(MOVE_FEATURES), len(STATE_FEATURES), slots + 2], dim=1
     )
-    return moves.unflatten(1, (slots, -1)), summary
+    return moves.unflatten(1, (slots, -1)), summary, mask
 
 
 class MaskedQNetwork(QNetwork):
@@ -131,7 +141,7 @@ class _ActorAndCritic(SlotNetworks):
 
 class SlotPPOPolicy(MaskableActorCriticPolicy):
     def _build(self, lr_schedule: Any) -> None:
-        self.mlp_extractor: Any = _ActorAndCritic("moves", "state", "critic")
+        self.mlp_extractor: Any = _ActorAndCritic("moves", "state", "critic", scale=1 / TEMPERATURE)
         self.action_net: Any = nn.Identity()
         self.value_net: Any = nn.Identity()
         self.optimizer = torch.optim.Adam(self.parameters(), lr_schedule(1), eps=1e-5)

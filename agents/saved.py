@@ -7,21 +7,22 @@ import os
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from compose.agents.base import Agent
-from compose.agents.mcts import MCTS
-from compose.agents.policies import CellPolicy, NetworkPolicy, PolicyAgent
+from compose.agents.guided import Guided
+from compose.agents.policies import TEMPERATURE, CellPolicy, NetworkPolicy, PolicyAgent
+from compose.envs.prior import Prior, shipped_prior
 from compose.envs.view import MOVE_FEATURES, STATE_FEATURES
 from compose.primitives.errors import ComposeError
-from compose.primitives.kinds import Array
+from compose.primitives.kinds import Array, Setting
 
 FORMAT, VERSION = "compose-agent", 2
 AGENT_FILE = "agent.json"  # in a run folder
-MAX_BYTES = 2**20
+MAX_BYTES = 16 * 2**20
 
 Method = Literal["q", "dqn", "ppo", "guide"]
 _SHAPES: dict[str, dict[str, tuple[int, ...]]] = {
@@ -32,41 +33,86 @@ _SHAPES: dict[str, dict[str, tuple[int, ...]]] = {
 }
 
 
+class Solution(BaseModel, frozen=True, allow_inf_nan=False):
+    """A term that worked, without its columns' names or its constants."""
+
+    source: str  # the task, model or formula that gave it
+    formula: str
+    width: Annotated[int, Field(ge=0, le=10**7)]  # of the widest vector on offer, or 0
+    weight: Annotated[float, Field(ge=0, le=1)]
+
+
+def _pattern(pattern: Any, depth: int = 0) -> Any:
+    is_name = isinstance(pattern, str) and pattern.isidentifier() and depth
+    if not is_name:
+        if not (
+            isinstance(pattern, list) and 1 < len(pattern) <= 12 and depth < 6 and isinstance(pattern[0], str)
+        ):
+            raise ValueError("not a building block")
+        for part in pattern:
+            _pattern(part, depth + 1)
+    return pattern
+
+
+class _Prior(BaseModel, strict=True, allow_inf_nan=False):
+    weights: dict[str, dict[str, Annotated[float, Field(ge=-1e3, le=1e3)]]]
+    values: dict[str, Annotated[list[Setting], Field(max_length=1000)]]
+    blocks: Annotated[dict[str, Annotated[Any, AfterValidator(_pattern)]], Field(max_length=50)]
+
+
 class _File(BaseModel, strict=True, allow_inf_nan=False):
     method: Method
     move_features: list[str]
     state_features: list[str]
     facts: dict[str, Any]
     arrays: dict[str, list[float]]  # flattened; the method fixes their shapes
+    # Version 1 has none of these.
+    plays_unscored: bool = False
+    prior: _Prior | None = None
+    solutions: list[Annotated[Solution, Field(strict=False)]] = []
 
 
 @dataclass(frozen=True, eq=False)
 class SavedAgent:
+    """A policy's arrays, or a guide's prior with the solutions that taught it."""
+
     method: Method
-    arrays: dict[str, Array]
+    arrays: dict[str, Array] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)  # how it was trained
+    plays_unscored: bool = False  # whether it has practised on recordings, whose steps are not scored
+    prior: Prior | None = None
+    solutions: tuple[Solution, ...] = ()
 
     @property
     def policy(self) -> NetworkPolicy | CellPolicy:
-        return CellPolicy(self.arrays) if self.method == "q" else NetworkPolicy(self.arrays)
+        if not self.arrays:
+            return NetworkPolicy.untrained()
+        if self.method == "q":
+            return CellPolicy(self.arrays)
+        return NetworkPolicy(self.arrays, 1.0 if self.method == "ppo" else TEMPERATURE)
 
-    def guided(self) -> MCTS:
-        """MCTS with this policy as its guide."""
-        return MCTS(self.policy)
+    def guided(self) -> Guided:
+        """MCTS with this agent's prior, and with its policy to order the scored moves."""
+        return Guided(self.policy if self.arrays else None, prior=self.prior or shipped_prior())
 
     def agent(self) -> Agent:
-        return self.guided() if self.method == "guide" else PolicyAgent(self.policy)
+        if self.method == "guide":
+            return self.guided()
+        return PolicyAgent(self.policy, None if self.plays_unscored else True)
 
     def to_bytes(self) -> bytes:
-        # Nine digits give back every float32 exactly, which a resumed run relies on.
-        arrays = {name: [float(f"{x:.9g}") for x in array.flat] for name, array in self.arrays.items()}
+        # The shortest text that gives back each float32 exactly, which a resumed run relies on.
+        arrays = {name: list(map(float, array.ravel().astype(str))) for name, array in self.arrays.items()}
         stored = {
             "format": FORMAT,
             "version": VERSION,
             "method": self.method,
             "facts": self.facts,
-            "move_features": MOVE_FEATURES,
-            "state_features": STATE_FEATURES,
+            "solutions": [solution.model_dump() for solution in self.solutions],
+            "prior": self.prior and vars(self.prior),
+            "plays_unscored": self.plays_unscored,
+            "move_features": MOVE_FEATURES if arrays else [],
+            "state_features": STATE_FEATURES if arrays else [],
             "arrays": arrays,
         }
         return json.dumps(stored, separators=(",", ":"), allow_nan=False).encode() + b"\n"
@@ -105,32 +151,43 @@ class SavedAgent:
         except ValidationError as error:
             place = ".".join(map(str, error.errors()[0]["loc"]))
             raise ComposeError(f"it is damaged at {place!r}") from None
-        if not set(file.move_features) <= set(MOVE_FEATURES) or tuple(file.state_features) != STATE_FEATURES:
+        if not ({*file.move_features} <= {*MOVE_FEATURES} and {*file.state_features} <= {*STATE_FEATURES}):
             raise ComposeError("it was trained on other observations than this Compose gives; train it again")
-        arrays = {}
-        for name, shape in _SHAPES[file.method].items():
-            values = np.array(file.arrays.get(name, []))
-            if name == "moves.0.weight" and values.size == shape[0] * len(file.move_features):
-                values = _by_feature(values.reshape(shape[0], -1), file.move_features)
-            if values.size != np.prod(shape) or np.abs(values).max() > 1e9:
-                raise ComposeError(f"it is damaged at {name!r}")
-            arrays[name] = values.astype(np.float32).reshape(shape)
-        return cls(file.method, arrays, file.facts)
+        shapes = {} if file.method == "guide" and file.prior and not file.arrays else _SHAPES[file.method]
+        arrays = {name: _array(file, name, shape, stored["version"]) for name, shape in shapes.items()}
+        prior = Prior(**vars(file.prior)) if file.prior else None
+        return cls(file.method, arrays, file.facts, file.plays_unscored, prior, tuple(file.solutions))
 
 
-def _by_feature(weights: Array, names: list[str]) -> Array:
-    """A first layer for today's features. One that the agent never saw gets no weight."""
-    widened = np.zeros((len(weights), len(MOVE_FEATURES)))
-    widened[:, list(map(MOVE_FEATURES.index, names))] = weights
-    return widened
+def _array(file: _File, name: str, shape: tuple[int, ...], version: int) -> Array:
+    """In today's shape. A feature, path or tiling that the agent never had gets no weight."""
+    values, array = np.array(file.arrays.get(name, [])), np.zeros(shape, np.float32)
+    places: Any = slice(None)
+    if name in ("moves.0.weight", "direct.weight"):
+        places = list(map(MOVE_FEATURES.index, file.move_features))
+    elif name in ("state.0.weight", "critic.0.weight", "context.weight"):
+        places = list(map(STATE_FEATURES.index, file.state_features))
+    if version == 1 and name in ("direct.weight", "context.weight"):
+        return array
+    if version == 1 and file.method == "q":
+        places = slice(CellPolicy.FIRST_TILING)
+    if values.size != array[..., places].size or np.abs(values).max(initial=0) > 1e9:
+        raise ComposeError(f"it is damaged at {name!r}")
+    array[..., places] = values.reshape(array[..., places].shape)
+    return array
 
 
 @cache
 def shipped(method: Method) -> SavedAgent:
-    """The agent that comes with Compose, trained on generated rules."""
+    """An agent that comes with Compose: "dqn", "ppo", or "guide", which is the prior of a default fit."""
+    if method == "guide":
+        return SavedAgent(method, prior=shipped_prior())
     return SavedAgent.load(Path(__file__).with_name(f"shipped_{method}.json"))
 
 
-def guided() -> Agent:
-    """MCTS with the shipped guide."""
-    return shipped("guide").agent()
+def shipped_dqn() -> Agent:
+    return shipped("dqn").agent()
+
+
+def shipped_ppo() -> Agent:
+    return shipped("ppo").agent()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +10,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from compose.agents.episodes import DISCOUNT, Allowance, Trained, game_env
+from compose.agents.episodes import DISCOUNT, PRACTICE_DISCOUNT, Trained, game_env
 from compose.agents.networks import MaskedDQN, MaskedDQNPolicy, SlotDQNPolicy, SlotPPOPolicy, seeded
-from compose.agents.policies import NetworkPolicy, PolicyAgent
 from compose.agents.saved import Method, shipped
 from compose.agents.wrapped import EndingWithMask, Env, ThroughWrappers, own_wrappers
 from compose.envs.game import Game
 from compose.envs.gym.game_env import SlotEnv
-from compose.envs.view import EPISODE_MOVES
 from compose.primitives.kinds import Array
 
 # isort: split
@@ -32,9 +30,6 @@ Arrays = Mapping[str, Array]
 
 _COPIES = 16  # of an env, stepped together: one call of the network then serves them all
 _ROLLOUT = 2048  # steps between two updates of PPO, over all the copies
-_STEP_WORK = 1500
-_LEARNING_SHARE = 0.4  # of a game's budget
-_PRACTICE_DISCOUNT = 0.99  # a long rule pays only at its last move, and its length is charged already
 
 
 @dataclass
@@ -58,25 +53,20 @@ class _Learner:
         )
 
     def practise(
-        self, arrays: Arrays | None, envs: Sequence[Env], steps: int, done: float, seed: int,
-        go_on: Callable[[], bool] = lambda: True,
-    ) -> tuple[dict[str, Array], list[float]]:  # fmt: skip
-        """Improve a policy for slots, of whose training the share `done` is over. Also gives the returns."""
+        self, arrays: Arrays | None, envs: Sequence[Env], steps: int, done: float, seed: int
+    ) -> tuple[dict[str, Array], list[float]]:
+        """Improve a policy for slots, more gently as `done` goes from 0 to 1. Also gives the returns."""
         with seeded(seed):
             model = self._for_slots(_together(envs), done)
             networks = self._networks(model)
             for network in networks if arrays else ():
                 network.adopt(arrays)
-            returns = _train(model, steps, seed, go_on)
+            returns = _train(model, steps, seed)
             return networks[0].arrays(), returns
 
     def play(self, game: Game, rng: np.random.Generator) -> None:
-        """Go on training the shipped policy in this game, then play it from each start."""
-        allowance = Allowance(game, _STEP_WORK, self.steps // 10, _LEARNING_SHARE)
-        env = SlotEnv(game, max_moves=EPISODE_MOVES)
-        seed = int(rng.integers(2**31))
-        arrays, _ = self.practise(shipped(self.method).arrays, [env], 2**40, 1.0, seed, allowance.step)
-        PolicyAgent(NetworkPolicy(arrays)).play(game, rng)
+        """Play the shipped policy."""
+        shipped(self.method).agent().play(game, rng)
 
     def _for_chains(self, envs: DummyVecEnv) -> Any:
         raise NotImplementedError
@@ -95,12 +85,12 @@ def _together(envs: Sequence[Env]) -> DummyVecEnv:
     return DummyVecEnv([lambda env=env: Monitor(env) for env in envs])  # type: ignore[misc]
 
 
-def _train(model: Any, steps: int, seed: int, go_on: Callable[[], bool] = lambda: True) -> list[float]:
+def _train(model: Any, steps: int, seed: int) -> list[float]:
     returns: list[float] = []
 
     def after_step(names: dict[str, Any], _: Any) -> bool:
         returns.extend(info["episode"]["r"] for info in names["infos"] if "episode" in info)
-        return go_on()
+        return True
 
     model.set_logger(Logger(None, []))  # the default one leaves a folder behind at every call
     model.env.seed(seed)
@@ -126,9 +116,9 @@ class DQNAgent(_Learner):
     def _for_slots(self, envs: DummyVecEnv, done: float) -> MaskedDQN:
         return MaskedDQN(
             SlotDQNPolicy, envs, learning_rate=2e-3 * (1.05 - done), buffer_size=8192,
-            learning_starts=0 if done else 512, batch_size=64, gamma=_PRACTICE_DISCOUNT,
+            learning_starts=0 if done else 512, batch_size=64, gamma=PRACTICE_DISCOUNT,
             train_freq=max(8 // envs.num_envs, 1), target_update_interval=512,
-            exploration_initial_eps=0.5 - 0.3 * done, exploration_final_eps=0.2, exploration_fraction=1,
+            exploration_initial_eps=(epsilon := 0.4 - 0.3 * done), exploration_final_eps=epsilon,
             policy_kwargs={"net_arch": []}, device="cpu",
         )  # fmt: skip
 
@@ -155,7 +145,7 @@ class PPOAgent(_Learner):
     def _for_slots(self, envs: DummyVecEnv, done: float) -> MaskablePPO:
         return MaskablePPO(
             SlotPPOPolicy, envs, learning_rate=3e-3 * (1.05 - done), n_steps=64,
-            batch_size=min(128, 64 * envs.num_envs), n_epochs=3, gamma=_PRACTICE_DISCOUNT, gae_lambda=0.8,
+            batch_size=min(128, 64 * envs.num_envs), n_epochs=3, gamma=PRACTICE_DISCOUNT, gae_lambda=0.8,
             ent_coef=0.02, device="cpu",
         )  # fmt: skip
 

@@ -32,7 +32,7 @@ class QTable:
         self.visits: Any = Counter()
         self._numbers: dict[Hashable, int] = {}  # hashing a state walks its expressions, so do it once
 
-    def options(self, env: Any) -> tuple[list[int], Sequence[Hashable]]:
+    def options(self, env: Any) -> tuple[list[int], Any]:
         """The legal actions and their keys, which are entered in the table if they are new."""
         legal = env.action_masks().nonzero()[0].tolist()
         state = self._numbers.setdefault(env.state, len(self._numbers))
@@ -50,33 +50,50 @@ class QTable:
         hopes = rewards + self.optimism * (1 - env.view.summary[_GAIN] - rewards)
         return np.append(hopes, [0.0, 0.0])[env.order]
 
-    def update(self, key: Hashable, target: float) -> None:
+    def estimates(self, keys: Any) -> Any:
+        return [self.values[key] for key in keys]
+
+    def tries(self, keys: Any) -> Any:
+        return [self.visits[key] for key in keys]
+
+    def visit(self, key: Any) -> None:
+        self.visits[key] += 1
+
+    def update(self, key: Any, target: float) -> None:
         self.values[key] = target  # the game is deterministic, so a learning rate of 1 is exact
 
     def act(self, env: Any) -> int:
         """The greedy action."""
         legal, keys = self.options(env)
-        return legal[int(np.argmax([self.values[key] for key in keys]))]
+        return legal[int(np.argmax(self.estimates(keys)))]
 
 
 class CellTable(QTable):
-    """The table behind a `CellPolicy`. A cell holds many moves on many tables, so its value is their mean."""
+    """The table behind a `CellPolicy`. A key is a move's cell in each tiling, and its value their sum."""
 
     def __init__(self, arrays: Mapping[str, Array] | None = None) -> None:
         self.values, self.visits = (
-            arrays[name].tolist() if arrays else [0.0] * CellPolicy.CELLS for name in ("values", "visits")
+            arrays[name].astype(np.float64) if arrays else np.zeros(CellPolicy.CELLS)
+            for name in ("values", "visits")
         )
 
-    def options(self, env: Any) -> tuple[list[int], Sequence[Hashable]]:
+    def options(self, env: Any) -> tuple[list[int], Any]:
         legal = env.action_masks().nonzero()[0]
-        return legal.tolist(), CellPolicy.cells(env.view)[env.order[legal]].tolist()
+        return legal.tolist(), CellPolicy.cells(env.view)[env.order[legal]]
 
-    def update(self, key: Hashable, target: float) -> None:
+    def estimates(self, keys: Any) -> Any:
+        return self.values[keys].sum(axis=1)
+
+    def tries(self, keys: Any) -> Any:
+        return self.visits[keys].min(axis=1)
+
+    def update(self, key: Any, target: float) -> None:
         # Steps shrink more slowly than 1/n, so that early targets, made from an empty table, are forgotten.
-        self.values[key] += (target - self.values[key]) * self.visits[key] ** -0.75
+        steps = self.visits[key] ** -0.75
+        self.values[key] += (target - self.values[key].sum()) * steps / max(steps.sum(), 1)
 
     def arrays(self) -> dict[str, Array]:
-        return {"values": np.array(self.values, np.float32), "visits": np.array(self.visits, np.float32)}
+        return {"values": self.values.astype(np.float32), "visits": self.visits.astype(np.float32)}
 
 
 def q_learn(
@@ -87,16 +104,16 @@ def q_learn(
     discount: float = DISCOUNT,
 ) -> list[float]:
     """Learn until `exploration`, asked for each step's epsilon, gives None. Gives each episode's return."""
-    bare, values, returns = game_env(env), table.values, []
+    bare, returns = game_env(env), []
     env.reset(seed=int(rng.integers(2**31)))
     trail: list[tuple[Sequence[Hashable], Hashable, float]] = []
     while (epsilon := exploration()) is not None:
         legal, keys = table.options(bare)
         if rng.random() < epsilon:  # the least tried move, which covers the tree sooner than any move would
-            choice = int((rng.random(len(keys)) + [table.visits[key] for key in keys]).argmin())
+            choice = int((rng.random(len(keys)) + table.tries(keys)).argmin())
         else:
-            choice = int(np.argmax([values[key] for key in keys]))
-        table.visits[keys[choice]] += 1
+            choice = int(np.argmax(table.estimates(keys)))
+        table.visit(keys[choice])
         _, reward, ended, cut, _ = env.step(legal[choice])
         trail.append((keys, keys[choice], float(reward)))
         if ended or cut:
@@ -104,7 +121,7 @@ def q_learn(
             future = 0.0
             for offered, key, earned in reversed(trail):
                 table.update(key, earned + discount * future)
-                future = max([values[other] for other in offered])
+                future = max(table.estimates(offered))
             returns.append(sum(step[2] for step in trail))
             trail.clear()
             env.reset()
@@ -135,7 +152,7 @@ class QAgent:
         return Trained(table.act, q_learn(env, table, rng, lambda: next(schedule, None), self.discount))
 
     def play(self, game: Game, rng: np.random.Generator) -> None:
-        env = SlotEnv(game, _SLOTS, max_moves=EPISODE_MOVES)
+        env = SlotEnv(game, _SLOTS, max_moves=EPISODE_MOVES, scored=None)
         allowance = Allowance(game, _STEP_WORK, self.steps)
         q_learn(
             env, QTable(self.optimism), rng, lambda: self.epsilon if allowance.step() else None, self.discount

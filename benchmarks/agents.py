@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import resource
 import time
 from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import gymnasium
@@ -12,50 +17,85 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks import tasks
+from benchmarks import fresh_pipelines, pipelines, sensor, tasks
 from benchmarks.analysis import interval
 from benchmarks.store import RESULTS, Store
-from compose.agents.base import make_agent
+from compose import Library
 from compose.agents.episodes import play_episode
+from compose.agents.guided import Guided
 from compose.agents.policies import greedy_values, random_values
-from compose.agents.saved import shipped
-from compose.envs.planted import Task, planted_task
-from compose.envs.tasks import table_game
-from compose.fit.search import Settings
-from compose.training.evaluation import fit_with, play_alone
+from compose.agents.saved import SavedAgent, shipped
+from compose.envs.game import Game
+from compose.envs.planted import Task, area
+from compose.envs.prior import Prior
+from compose.envs.suites import SIZE, TIERS
+from compose.primitives.expression import evaluate
+from compose.primitives.formula import parse
+from compose.training import Plan, train
+from compose.training.evaluation import EPISODES, fit_with, play_alone
 
 Rows = Iterator[dict[str, Any]]
 
-SEEDS = 5
-GENERATED = 40  # rules for each seed
-LADDER = (("mcts", 1.0), ("mcts", 0.3), ("guided", 1.0), ("guided", 0.3))  # agent, effort
+LIBRARY = Library(["arithmetic", sensor])
+FAMILIES = pipelines.FAMILIES | fresh_pipelines.FAMILIES
+HALVES = [list(pipelines.FAMILIES)[first::2] for first in (0, 1)]  # a guide trains on one
+TRAINING_INSTANCES, TEST_INSTANCES = range(10, 15), range(2, 4)
 
 
-def unseen_rules(quick: bool, min_nodes: int) -> Iterator[tuple[dict[str, Any], Task]]:
-    """For each seed, new generated rules of the held-out kind, and new rows for the benchmark's own rules."""
-    named = [name for name, rule in tasks.PLANTED.items() if tasks.formula_size(rule.formula) >= min_nodes]
-    for seed in range(2 if quick else SEEDS):
-        rng = np.random.default_rng([2027, seed])
-        for _ in range(2 if quick else GENERATED):
-            task = planted_task(rng, held_out=True, min_nodes=min_nodes)
-            yield {"rules": "generated", "task": task.name, "seed": seed}, task
-        for name in named[-1:] if quick else named:
-            train, test = (
-                tasks.planted(name, seed + 1, 200, 0.05 * (seed % 2)),
-                tasks.planted(name, 1000, 5000),
-            )
-            task = Task(name, *train, *test, tasks.formula_size(tasks.PLANTED[name].formula))
-            yield {"rules": "benchmark", "task": name, "seed": seed}, task
+def trained(plan: Plan) -> SavedAgent:
+    with TemporaryDirectory() as folder:
+        train(plan, folder, tasks=0)
+        return SavedAgent.load(folder)
+
+
+def recordings(family: str, instance: int, rows: int = 100) -> Task:
+    """By the protocol of pipelines.py."""
+    X, y, vectors, formula = pipelines.task(family, instance, rows, 0, FAMILIES)
+    X_test, y_test, _, _ = pipelines.task(family, instance, 600, 99, FAMILIES)
+    inputs = {name: X_test.filter(regex=f"^{name}_").to_numpy() for name in vectors}
+    own = area(y_test, evaluate(parse(formula, LIBRARY.primitives, dict.fromkeys(vectors, "vector")), inputs))
+    return Task(family, X, y, X_test, y_test, goal=max(own, 1 - own) - 0.03, settings={"vectors": vectors})
+
+
+def guide_plan(half: int, quick: bool) -> Plan:
+    """A default run on 20 tables."""
+    cases = [recordings(*case) for case in product(HALVES[half], TRAINING_INSTANCES[: 2 if quick else None])]
+    tables = [(task.X, task.y, task.settings) for task in cases]
+    return Plan(steps=4096 if quick else None, tables=tables, primitives=LIBRARY)
+
+
+@cache
+def guide_of(half: int, quick: bool) -> Guided:
+    return trained(guide_plan(half, quick)).guided()
+
+
+def guides(family: str, quick: bool) -> dict[str, Guided]:
+    """The untrained agents, and those that did and did not train on the family's other instances."""
+    agents = {"no prior": Guided(prior=Prior()), "default": Guided()}
+    if family not in pipelines.FAMILIES:
+        return agents | {"unseen": guide_of(list(FAMILIES).index(family) % 2, quick)}
+    half = int(family in HALVES[1])
+    return agents | {"unseen": guide_of(1 - half, quick), "seen": guide_of(half, quick)}
+
+
+def cases(quick: bool) -> Iterator[tuple[dict[str, Any], str, int]]:
+    for family, instance in product(
+        list(FAMILIES)[:: 8 if quick else 1], TEST_INSTANCES[: 1 if quick else None]
+    ):
+        group = "pipelines" if family in pipelines.FAMILIES else "fresh"
+        yield {"families": group, "task": family, "seed": instance}, family, instance
 
 
 def xor(quick: bool) -> Rows:
     """Target: a perfect chain of 3 on 9 seeds of 10, after 2 s of training for q and 30 s for the others."""
-    for name in ("q", "dqn", "ppo"):
-        agent: Any = make_agent(name)
+    from compose.agents.sb3 import DQNAgent, PPOAgent
+    from compose.agents.tabular import QAgent
+
+    for name, agent in {"q": QAgent(), "dqn": DQNAgent(), "ppo": PPOAgent()}.items():
         for seed in range(1 if quick else 10):
             env, began = gymnasium.make("compose/Xor-v0"), time.process_time()
-            trained = agent.learn(env, seed)
-            seconds, episode = time.process_time() - began, play_episode(env, trained.act)
+            learnt = agent.learn(env, seed)
+            seconds, episode = time.process_time() - began, play_episode(env, learnt.act)
             shortest = len(episode.actions) == 3 and episode.score > 1 - 1e-9
             yield {
                 "agent": name,
@@ -67,13 +107,16 @@ def xor(quick: bool) -> Rows:
 
 
 def speed(quick: bool) -> Rows:
-    """Target: 20,000 steps a second on Xor-v0, and 2,000 on 200 rows by 10 columns. Moves are random."""
+    """Target: 20,000 random steps a second on Xor-v0, and 10,000 unscored on 200 rows by 10 columns."""
     X, y = tasks.planted("gravity", 1, 200)
     for name, steps, arguments in (
         ("Xor", 20_000, {}),
-        ("Compose", 3000, {"X": X, "y": y}),
-        ("Tasks", 150, {}),
+        ("Compose", 10_000, {"X": X, "y": y, "scored": False}),
+        ("Compose", 300, {"X": X, "y": y}),
+        ("Tasks", 600, {"suite": "pipelines", "scored": False, "episodes_per_task": 48}),
+        ("Tasks", 60, {}),
     ):
+        label = f"{name}{', unscored' * ('scored' in arguments)}"
         for seed in range(1 if quick else 3):
             env, rng = gymnasium.make(f"compose/{name}-v0", **arguments), np.random.default_rng(seed)
 
@@ -85,7 +128,7 @@ def speed(quick: bool) -> Rows:
             done, began = 0, time.process_time()
             while done < steps:
                 done += len(play_episode(env, act).actions)
-            yield {"env": name, "seed": seed, "steps_per_second": done / (time.process_time() - began)}
+            yield {"env": label, "seed": seed, "steps_per_second": done / (time.process_time() - began)}
 
 
 def stock(quick: bool) -> Rows:
@@ -95,7 +138,7 @@ def stock(quick: bool) -> Rows:
     from stable_baselines3.common.monitor import Monitor
 
     X, y = tasks.planted("bmi", 1, 200)
-    for name, arguments in (("Xor", {}), ("Compose", {"X": X, "y": y})):
+    for name, arguments in (("Xor", {}), ("Compose", {"X": X, "y": y, "scored": False, "slots": 24})):
         for algorithm in (PPO, DQN):
             env = Monitor(gymnasium.make(f"compose/{name}-v0", **arguments))
             model = algorithm("MlpPolicy", env, seed=0)
@@ -110,42 +153,62 @@ def stock(quick: bool) -> Rows:
             }
 
 
-def alone(quick: bool) -> Rows:
-    """Target: a trained policy recovers twice as many rules as random play, in equally many episodes."""
-    players = {"random": random_values(0), "greedy": greedy_values}
+def suites(quick: bool) -> Rows:
+    """Target: on deep pipelines, each learner solves twice greedy's share, and at least 30%."""
+    q = trained(Plan("q", 512 if quick else None, suite="pipelines"))
+    players = {"random": random_values(0), "greedy": greedy_values, "q": q.policy.values}
     players |= {name: shipped(name).policy.values for name in ("dqn", "ppo")}
-    for case, task in unseen_rules(quick, min_nodes=3):
-        game = table_game(task.X, task.y)
+    for suite, number in product(TIERS, range(1 if quick else SIZE)):
+        env: Any = gymnasium.make("compose/Tasks-v0", suite=suite, held_out=True, scored=False).unwrapped
+        env.reset(options={"task": number})
+        case = {"suite": suite, "task": number}
+        yield {**case, "agent": "planted", "is_success": True, "return": env.best_return}
         for name, values in players.items():
-            for episodes in (1, 4, 16):
-                yield {
-                    **case,
-                    "agent": name,
-                    "episodes": episodes,
-                    **play_alone(task, game, values, episodes),
-                }
+            if name != "q" or suite.startswith("pipelines"):
+                game, scored = Game(env.game.board, stock=env.game.stock), name == "greedy" or None
+                yield {**case, "agent": name, **play_alone(env.task, game, values, EPISODES, scored)}
 
 
 def guide(quick: bool) -> Rows:
-    """Target: guided MCTS recovers as many rules of 7 or more nodes as plain MCTS, in half the expansions."""
-    for number, (case, task) in enumerate(unseen_rules(quick, min_nodes=7)):
-        if not number:
-            fit_with(task, Settings(agent="guided", effort=0.2))  # loads the kernels and the guide
-        for name, effort in LADDER:
-            settings = Settings(agent=name, effort=effort, random_state=case["seed"])
-            yield {**case, "agent": name, "effort": effort, **fit_with(task, settings)}
+    """Target: as many solved as by a default fit, at a fifth of its effort; on seen families, a twentieth."""
+    plan = Plan(primitives=LIBRARY)
+    for case, family, instance in cases(quick):
+        task = recordings(family, instance)
+        for (name, agent), effort in product(guides(family, quick).items(), (1, 0.2, 0.05)):
+            yield {**case, "agent": name, "effort": effort, **fit_with(plan, task, agent, effort)}
 
 
-def tables(quick: bool) -> Rows:
-    """The guide learnt on simulated rules. It must not lose on real tables."""
+def thin(quick: bool) -> Rows:
+    """Target: from 20 recordings of an unseen family, a trained guide adds 0.05 to the AUC."""
+    plan = Plan(primitives=LIBRARY)
+    for case, family, instance in cases(quick):
+        task = recordings(family, instance, rows=20)
+        for name, agent in guides(family, quick).items():
+            yield {**case, "agent": name, **fit_with(plan, task, agent)}
+
+
+def foreign(quick: bool) -> Rows:
+    """Target: a guide from another field loses at most 0.005 of AUC, and takes at most 1.5 times as long."""
+    from_laws = trained(Plan(steps=4096 if quick else 16_384, suite="laws")).guided()
     for name in tasks.TABLES[: 2 if quick else None]:
         X, X_test, y, y_test = tasks.thin_split(*tasks.table(name), 0)
-        for agent in ("mcts", "guided"):
-            yield {
-                "task": name,
-                "agent": agent,
-                **fit_with(Task(name, X, y, X_test, y_test), Settings(agent=agent)),
-            }
+        for label, agent in (("default", Guided()), ("unseen", from_laws)):
+            result = fit_with(Plan(), Task(name, X, y, X_test, y_test), agent)
+            yield {"families": "tables, from laws", "task": name, "seed": 0, "agent": label, **result}
+    env: Any = gymnasium.make("compose/Tasks-v0", suite="pipelines", held_out=True, scored=False).unwrapped
+    for number in range(2 if quick else 18):
+        for label, agent in (("default", Guided()), ("unseen", guide_of(0, quick))):
+            result = fit_with(Plan(), env.source.task(number), agent)
+            yield {"families": "another library", "task": number, "seed": 0, "agent": label, **result}
+
+
+def cost(quick: bool) -> Rows:
+    """Target: a default run on 20 tables takes at most 10 CPU minutes and 2 GB. Run this part alone."""
+    with TemporaryDirectory() as folder:
+        plan, began = guide_plan(0, quick), time.process_time()
+        verdict = train(plan, Path(folder), 2 if quick else 20)["evaluation"]["verdict"]
+    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    yield {"minutes": (time.process_time() - began) / 60, "gigabytes": gigabytes, "verdict": verdict}
 
 
 def _spread(values: pd.Series) -> str:
@@ -153,7 +216,7 @@ def _spread(values: pd.Series) -> str:
 
 
 def summary(part: str, rows: pd.DataFrame) -> pd.DataFrame:
-    """Means. In brackets are 95% intervals over seeds, or over tables."""
+    """Means. In brackets are 95% intervals over families or tables."""
     if part == "xor":
         return rows.groupby("agent").agg(
             seeds=("seed", "size"),
@@ -165,20 +228,23 @@ def summary(part: str, rows: pd.DataFrame) -> pd.DataFrame:
         return rows.groupby("env")[["steps_per_second"]].median().round()
     if part == "stock":
         return rows.set_index(["env", "agent"]).add_suffix(" 100 returns")
-    if part == "alone":
-        return rows.pivot_table("recovered", ["rules", "episodes"], "agent")
-    if part == "tables":
-        areas = rows.pivot(index="task", columns="agent", values="auc")
-        means = rows.groupby("agent")[["auc", "expansions", "seconds"]].mean()
-        return means.assign(auc_lead=pd.Series({"guided": _spread(areas.guided - areas.mcts)}))
-    seeds = rows.groupby(["rules", "agent", "effort", "seed"])[["recovered", "expansions", "seconds"]].mean()
-    plain = seeds.recovered.xs(("mcts", 1.0), level=["agent", "effort"])
-    seeds["lead"] = seeds.recovered - plain.loc[seeds.index.droplevel(["agent", "effort"])].to_numpy()
-    measures = {"recovered": _spread, "lead": _spread, "expansions": "mean", "seconds": _spread}
-    return seeds.groupby(["rules", "agent", "effort"]).agg(measures)
+    if part == "cost":
+        return rows
+    if part == "suites":
+        return rows.astype({"is_success": float}).pivot_table(
+            ["is_success", "return"], "suite", "agent", sort=False
+        )
+    if part == "guide":
+        return rows.pivot_table(["is_success", "seconds"], ["families", "agent"], "effort", sort=False)
+    paired = rows.set_index(["families", "task", "seed"])
+    paired["lead"] = paired.test_score - paired[paired.agent == "default"].test_score.reindex(paired.index)
+    by_task = paired.groupby(["families", "agent", "task"])[["test_score", "lead", "seconds"]].mean()
+    return by_task.groupby(["families", "agent"]).agg(
+        {"test_score": "mean", "lead": _spread, "seconds": "mean"}
+    )
 
 
-PARTS = {part.__name__: part for part in (xor, speed, stock, alone, guide, tables)}
+PARTS = {part.__name__: part for part in (xor, speed, stock, suites, guide, thin, foreign, cost)}
 
 
 def main() -> None:

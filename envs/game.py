@@ -92,6 +92,16 @@ class Game:
         _, firsts = np.unique(merged.orders[ranked], return_index=True)
         return self._moves(state, merged.take(ranked[np.sort(firsts)]), limit)
 
+    def reductions(self, state: State) -> Moves:
+        """The moves by which the current vector is judged: its best reductions, if any shows a gain."""
+        assert state.current is not None
+        with quietly():
+            ((table,),) = self._run([Task("reduced", ([state.current],))])
+            judged = self._judged(state.kept, state.current, table)
+        self._promises[state.kept, state.current] = float(judged.promise[-1])
+        self._record(state, moves := self._moves(state, judged.take(range(len(judged.promise) - 1))))
+        return moves
+
     def random_move(self, state: State, rng: np.random.Generator) -> Move | None:
         """Any legal start or extension, unscored; None if there is none."""
         result = self._families.draw(state.current, rng) if state.moves_left else None
@@ -199,7 +209,7 @@ class Game:
         ends = verb == "stop" or state.moves_left <= 1
         if (verb == "keep" or ends) and self.can_keep(state):
             state = self._keep(state)
-        return State(state.kept, state.current, 0 if ends else state.moves_left - 1)
+        return State(state.kept, None, 0) if ends else State(state.kept, state.current, state.moves_left - 1)
 
     def gain(self, state: State) -> float:
         """How much better than nothing the state is, before any charge."""

@@ -7,6 +7,7 @@ it sets a term's prior weight in the finish.
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import partial
 from math import inf, isfinite, log, prod
 from numbers import Real
 
@@ -60,10 +61,10 @@ class Grammar(Rules):
         self.hints = tuple(hints)
         self.column_charge = log(max(len(schema.fields), 2))
         self._costs = {_known(name, library): _cost(name, cost) for name, cost in (costs or {}).items()}
-        self._forbidden: dict[str, set[str]] = {}
+        self.forbidden: dict[str, set[str]] = {}
         for text in [forbid] if isinstance(forbid, str) else forbid or ():
             outer, inner = _nesting(text, library)
-            self._forbidden.setdefault(outer, set()).add(inner)
+            self.forbidden.setdefault(outer, set()).add(inner)
         self._bound = {spec.name for spec in self.primitives if all(slot.column for slot in spec.operands)}
         self._widest = max((field.width for field in schema.fields), default=1)
         self.prior = prior or shipped_prior()
@@ -81,6 +82,10 @@ class Grammar(Rules):
         self._charges: dict[Expression, float] = {}
         self._hinted = {node: self.column_charge for node in nodes(*self.hints) if isinstance(node, Apply)}
         self._hinted |= dict.fromkeys(self._hinted.keys() & self.hints, HINT_CHARGE)
+
+    @property
+    def has_recordings(self) -> bool:
+        return self._odds[True].domain == "recording"
 
     def stated(self, expression: Expression) -> bool:
         """Whether the expert named this very term, as a hint or by binding a primitive to columns."""
@@ -125,16 +130,7 @@ class Grammar(Rules):
         for odds in (odds for odds in self._odds if odds.learnt):
             places = np.array([odds.places.get(f.name, -1) for f, _ in moves], np.intp)
             groups += [(odds, places >= 0, places[places >= 0])] if (places >= 0).any() else []
-
-        def added(after: Expression) -> Array:
-            total = fixed.copy()
-            for odds, own, places in groups:
-                total[own] += np.log((1 + 1 / odds.shares(odds.steps(after))) / (1 + 1 / odds.shares(None)))[
-                    places
-                ]
-            return total
-
-        return added
+        return partial(_added, fixed, groups)
 
     def _move_charge(self, primitive: Primitive, steps: Steps | None, settings: tuple[Setting, ...]) -> float:
         if primitive not in self._settings:
@@ -176,7 +172,7 @@ class Grammar(Rules):
         """That of its cheapest description, however it is written."""
         if self.blocks and (plain := expanded(node)) != node:
             return self.charge(plain)
-        banned = self._forbidden.get(node.primitive.name)
+        banned = self.forbidden.get(node.primitive.name)
         if banned and any(
             isinstance(n, Apply) and n.primitive.name in banned for n in nodes(*node.arguments)
         ):
@@ -218,6 +214,13 @@ class Grammar(Rules):
         super().forget()
         for remembered in (self._charges, self._move_charges, self._setting_charges):
             remembered.clear()
+
+
+def _added(fixed: Array, groups: list[tuple[Odds, Array, Array]], after: Expression) -> Array:
+    total = fixed.copy()
+    for odds, own, places in groups:
+        total[own] += np.log((1 + 1 / odds.shares(odds.steps(after))) / (1 + 1 / odds.shares(None)))[places]
+    return total
 
 
 def _known(name: str, library: Library) -> str:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import permutations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from compose.primitives.expression import Expression, Input, apply, evaluate, input_names
+from compose.primitives.expression import Apply, Expression, Input, apply, evaluate, fold, input_names
 from compose.primitives.formula import parse, to_text
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library
@@ -22,6 +22,7 @@ _BINARY = {"multiply": 0.33, "divide": 0.22, "subtract": 0.2, "add": 0.17, "min"
 _UNARY = {"square": 0.35, "abs": 0.2, "sqrt": 0.15, "log": 0.15, "exp": 0.15}
 _RANGES = np.array([[-1, 1], [-1, 1], [0.5, 5], [0.5, 5], [1, 3], [0.1, 2], [1, 10]])
 _TEST_ROWS = 2000
+LAW_GOAL = 0.995  # test AUC: a weighted sum of the right inputs stays below it
 _HELD_OUT = 5  # one formula in so many is kept for evaluation
 
 # The benchmark's rules are never drawn, in any disguise that `fingerprint` sees through.
@@ -47,6 +48,22 @@ class Task(NamedTuple):
     X_test: pd.DataFrame
     y_test: Array
     nodes: int = 0  # of the planted formula, if there is one
+    formula: str = ""  # that formula, on this table's columns
+    goal: float | None = None  # the test AUC at which the formula counts as found
+    settings: Mapping[str, Any] = {}  # the table's own `vectors`, `columns` or `primitives`
+
+    def judged(self, test_score: float) -> dict[str, Any]:
+        return {"test_score": test_score} | (
+            {} if self.goal is None else {"is_success": test_score >= self.goal}
+        )
+
+
+def area(labels: Array, scores: Array) -> float:
+    """Under the ROC curve, for labels of 0 and 1."""
+    scores = np.nan_to_num(scores)
+    negatives, positives = np.sort(scores[labels == 0]), scores[labels == 1]
+    below = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
+    return float(below.mean() / (2 * len(negatives)))
 
 
 def fingerprint(formula: Callable[[list[Array]], Array], inputs: int) -> int:
@@ -123,12 +140,24 @@ def planted_task(rng: np.random.Generator, held_out: bool = False, min_nodes: in
     if not held_out and rng.random() < 0.2:
         ranks = values.argsort().argsort()[:rows] / len(values)
         labels = ranks + rng.logistic(0, rng.uniform(0.05, 0.2), rows) > share
-    if not held_out and rng.random() < 0.25:
+    if in_other_units := not held_out and rng.random() < 0.25:
         table = (table + rng.normal(0, 2, width) * (rng.random(width) < 0.3)) * np.exp(
             rng.normal(0, 1, width)
         )
-    frame = pd.DataFrame(table[:, rng.permutation(width)], columns=[f"x{index}" for index in range(width)])
-    return Task(to_text(rule), frame[:rows], 1 * labels, frame[rows:], 1 * clean[rows:], rule.size)
+    places = rng.permutation(width)
+    frame = pd.DataFrame(table[:, places], columns=[f"x{index}" for index in range(width)])
+    formula = renamed(rule, dict(zip(names, frame.columns[places.argsort()], strict=False)))
+    parts = frame[:rows], 1 * labels, frame[rows:], 1 * clean[rows:]
+    return Task(to_text(rule), *parts, rule.size, to_text(formula) * (not in_other_units), LAW_GOAL)
+
+
+def renamed(rule: Expression, names: Mapping[str, str]) -> Expression:
+    def visit(node: Expression, arguments: list[Expression]) -> Expression:
+        if isinstance(node, Apply):
+            return Apply(node.primitive, tuple(arguments))
+        return Input(names[node.name]) if isinstance(node, Input) else node
+
+    return fold(rule, visit)
 
 
 def _values_if_sound(rule: Expression, columns: dict[str, Array], share: float) -> Array | None:

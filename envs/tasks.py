@@ -1,6 +1,7 @@
 """Ready-made games: the paper's XOR problem, and any table."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from math import inf
 from typing import Any
 
@@ -9,11 +10,15 @@ import numpy as np
 from compose.envs.board import Board
 from compose.envs.game import Game
 from compose.envs.grammar import Grammar
+from compose.envs.moves import State
 from compose.envs.paper import PaperGame
+from compose.envs.planted import Task, area
+from compose.envs.prior import Prior
 from compose.envs.problem import Problem
 from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import Array
 from compose.primitives.library import Library, Source
+from compose.primitives.program import Inputs
 from compose.primitives.schema import Vectors
 
 XOR_MOVES = 6
@@ -37,6 +42,7 @@ def table_game(
     seed: int = 0,
     primitive_costs: Mapping[str, float] | None = None,
     forbid: Sequence[str] | None = None,
+    prior: Prior | None = None,
 ) -> Game:
     """A game on a table with two classes. A long table is sampled."""
     if objective not in ("log_loss", "paper"):
@@ -45,8 +51,33 @@ def table_game(
     problem = Problem.from_table(X, y, library, vectors, columns).sample(
         Board.ROWS, np.random.default_rng(seed)
     )
-    board = Board(problem, Grammar(problem.schema, library, (), primitive_costs, forbid))
+    board = Board(problem, Grammar(problem.schema, library, (), primitive_costs, forbid, prior))
     return (PaperGame if objective == "paper" else Game)(board, budget, max_moves=max_moves)
+
+
+def task_game(task: Task, **settings: Any) -> Game:
+    """The task's own settings go before those given."""
+    return table_game(task.X, task.y, **settings | dict(task.settings))
+
+
+class Judge:
+    """Scores the programs of one game on its task's test rows."""
+
+    def __init__(self, task: Task, game: Game) -> None:
+        self._task, self._game = task, game
+        self._scores: dict[object, float] = {}
+
+    def __call__(self, state: State) -> dict[str, Any]:
+        """The AUC as `test_score`, and where a formula was planted, `is_success`."""
+        if (key := (state.kept, state.current)) not in self._scores:
+            program = self._game.program(state)
+            score = area(self._task.y_test, program.evaluate(self._inputs)) if program.terms else 0.5
+            self._scores[key] = score
+        return self._task.judged(self._scores[key])
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return self._game.grammar.schema.read(self._task.X_test)
 
 
 def xor_game(seed: int = 0, objective: str = "paper", budget: float = inf) -> Game:

@@ -11,6 +11,15 @@ from compose.primitives.kinds import Array, Range
 from compose.primitives.probe import habits, quietly
 from compose.primitives.spec import Primitive
 
+# A signature is four bits of its output on fixed noise, which tell apart most primitives of equal traits.
+SIGNATURE = tuple(f"signature {bit}" for bit in range(1, 5))
+TRAITS = (
+    "step", "reduction", "scalar", "tuned", "chosen", "joins", "linear", "even", "gain-free", "logarithmic",
+    "never negative", "wants positive", "offset-free", "timeless", "order-free", "local", "sees spikes",
+    "narrows", "pointwise", "keeps the shape", "smooths", "selects a band", "sharpens", "rectifies",
+    "spectral", "symmetric", "shifts", "scales", "inverts", "steepens", *SIGNATURE,
+)  # fmt: skip
+
 _WIDTH = 256  # of the trial signals, where a primitive takes any width
 _ROWS = 8
 _NEAR = 0.05  # of the variance: edge effects and padding stay below this
@@ -22,11 +31,18 @@ def traits(primitive: Primitive, widths: Sequence[int] = ()) -> tuple[str, ...]:
     Args:
         widths: Of the table's vectors, for a primitive that needs one of them.
     """
-    return _measured(primitive, primitive.function, (_WIDTH, *widths))  # primitives compare by name alone
+    sort, *found = _measured(primitive, primitive.function, (_WIDTH, *widths))
+    return sort, *(f"{sort} {trait}" for trait in found if trait not in SIGNATURE)
+
+
+def trait_flags(primitive: Primitive, widths: Sequence[int] = ()) -> Array:
+    """One flag for each of TRAITS."""
+    return np.isin(TRAITS, _measured(primitive, primitive.function, (_WIDTH, *widths)))
 
 
 @lru_cache(maxsize=1024)
 def _measured(primitive: Primitive, _: Any, widths: tuple[int, ...]) -> tuple[str, ...]:
+    """Primitives compare by name, so the function is part of the key."""
     sort = (
         "step"
         if primitive.result.shape == "vector"
@@ -47,7 +63,7 @@ def _measured(primitive: Primitive, _: Any, widths: tuple[int, ...]) -> tuple[st
                 break
             except (ComposeError, ValueError):
                 continue  # it needs another width
-    return sort, *(f"{sort} {trait}" for trait, holds in found.items() if holds)
+    return sort, *(trait for trait, holds in found.items() if holds)
 
 
 def reads_vectors(primitive: Primitive) -> bool:
@@ -89,6 +105,8 @@ def _behaviour(primitive: Primitive, width: int, sort: str) -> dict[str, bool]:
         "never negative": bool(plain.min() >= 0 and out["negated"].min() >= 0),
         "wants positive": wants_positive,
     }
+    centred = np.nan_to_num(plain - plain.mean()).ravel()
+    found |= zip(SIGNATURE, (rng.standard_normal((4, centred.size)) @ centred > 0).tolist(), strict=True)
     if not reads_vectors(primitive):
         return found | _arithmetic(primitive)
     found |= {

@@ -1,6 +1,6 @@
 """`compose fit`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from compose.study import Progress, Study, StudyResult
 
 app = typer.Typer()
+Names = list[str] | None
 
 
 def _scoring(help: str, **settings: Any) -> Any:
@@ -92,17 +93,8 @@ def fit(
     orders, patterns = shared.orders(levels), shared.pairs(vector, "--vector")
     codes = [*(category or ()), *orders, *([group] if group else [])]
     frame = read_table(table, target=target, categories=codes, text=ignore or (), **reading)
-    facts = _facts(
-        frame,
-        patterns,
-        (include, {}),
-        (category, {"category": True}),
-        (rising, {"direction": "rising"}),
-        (falling, {"direction": "falling"}),
-        *(([name], {"order": order}) for name, order in orders.items()),
-        *(([name], {"unit": text}) for name, text in shared.pairs(unit, "--unit").items()),
-        *(([name], {"axis": ends}) for name, ends in shared.axes(axis).items()),
-        *(([name], {"type": text}) for name, text in shared.pairs(tag, "--type").items()),
+    facts = column_facts(
+        frame, patterns, column_statements(include, category, orders, unit, axis, tag, rising, falling)
     )
     target = find_column(frame, target)
     order = facts.pop(target)["order"] if list(facts.get(target, ())) == ["order"] else None
@@ -148,8 +140,25 @@ def fit(
         note(f"For a card to print: compose export {output} --to card -o card.html")
 
 
-def _facts(
-    table: "pd.DataFrame", vectors: Collection[str], *statements: tuple[list[str] | None, dict[str, Any]]
+def column_statements(
+    include: Names, category: Names, orders: Mapping[str, list[str]], unit: Names, axis: Names, tag: Names,
+    rising: Names, falling: Names,
+) -> list[tuple[Names, dict[str, Any]]]:  # fmt: skip
+    """Each option about columns, as the names that it was given and what it says of them."""
+    return [
+        (include, {}),
+        (category, {"category": True}),
+        (rising, {"direction": "rising"}),
+        (falling, {"direction": "falling"}),
+        *(([name], {"order": order}) for name, order in orders.items()),
+        *(([name], {"unit": text}) for name, text in shared.pairs(unit, "--unit").items()),
+        *(([name], {"axis": ends}) for name, ends in shared.axes(axis).items()),
+        *(([name], {"type": text}) for name, text in shared.pairs(tag, "--type").items()),
+    ]
+
+
+def column_facts(
+    table: "pd.DataFrame", vectors: Collection[str], statements: list[tuple[Names, dict[str, Any]]]
 ) -> dict[str, dict[str, Any]]:
     """Gather what several options say about each column or vector."""
     from compose.tables.read import find_column

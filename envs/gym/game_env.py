@@ -1,6 +1,5 @@
 """Gymnasium faces on the game. They hold no rule of their own."""
 
-from collections import OrderedDict
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +9,18 @@ from gymnasium import spaces
 
 from compose.envs.game import Game
 from compose.envs.moves import Move, State
+from compose.envs.paper import PaperGame
 from compose.envs.tasks import XOR_MOVES, table_game, xor_game
-from compose.envs.view import BOUND, EPISODE_MOVES, MOVE_FEATURES, SLOTS, STATE_FEATURES, View
+from compose.envs.view import (
+    BOUND,
+    EPISODE_MOVES,
+    MOVE_FEATURES,
+    SLOTS,
+    STATE_FEATURES,
+    UNSCORED_SLOTS,
+    View,
+    Viewer,
+)
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply
 from compose.primitives.formula import to_text
@@ -20,7 +29,6 @@ from compose.primitives.program import Program
 
 _NOT_SCALAR_TO_SCALAR = -0.1  # Equation 5
 _ILLEGAL = 0.1  # so that passing is never cheaper than a move
-_REMEMBERED_SLOTS = 50_000  # over all the views that an env keeps
 _MAX_SLOTS = 1024
 
 
@@ -70,8 +78,16 @@ class GameEnv(gymnasium.Env[Array, Any]):
         """The observation, and the state's value as a share of the full score."""
         raise NotImplementedError
 
-    def _prepare(self, seeded: bool) -> None:
-        """Make an episode's random choices."""
+    def _prepare(self, seeded: bool, options: dict[str, Any]) -> None:
+        """Make an episode's random choices. `options` holds those of `reset` that nothing has used."""
+        if options:
+            raise ComposeError(f"This env has no option {min(options)!r} to reset with.")
+
+    def _play(self, move: Move | None) -> State:
+        return self.game.play(self.state, move)
+
+    def _outcome(self) -> dict[str, Any]:
+        return {"program": str(self.program), "score": self.game.gain(self.state) / self.game.full_score}
 
     def action_masks(self) -> Array:
         """True for each legal action."""
@@ -81,7 +97,7 @@ class GameEnv(gymnasium.Env[Array, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        self._prepare(seed is not None)
+        self._prepare(seed is not None, dict(options or {}))
         self.state = self.start
         return self.observation, {"action_mask": self.action_masks().view(np.int8)}
 
@@ -90,7 +106,7 @@ class GameEnv(gymnasium.Env[Array, Any]):
         if not before.moves_left:
             raise gymnasium.error.ResetNeeded("The episode has ended. Call reset() before the next step.")
         move = self.move(int(action))
-        after = self.state = game.play(before, move)
+        after = self.state = self._play(move)
         if self.reward == "change":
             reward = self._value - value - (move is None) * _ILLEGAL
         elif self._scalar_to_scalar(before, move):
@@ -99,7 +115,7 @@ class GameEnv(gymnasium.Env[Array, Any]):
             reward = _NOT_SCALAR_TO_SCALAR
         info: dict[str, Any] = {"action_mask": self.action_masks().view(np.int8)}
         if not after.moves_left:  # a vector env resets at once, so the result travels here
-            info |= {"program": str(self.program), "score": game.gain(after) / game.full_score}
+            info |= self._outcome()
         return self.observation, reward, not after.moves_left, False, info
 
     def _scalar_to_scalar(self, before: State, move: Move | None) -> bool:
@@ -163,22 +179,26 @@ class XorEnv(GameEnv):
 
 
 class SlotEnv(GameEnv):
-    """Any game. The actions are `slots` of the best moves, varied and shuffled, then keep, then stop."""
+    """Any game. The actions are `slots` moves, shuffled, then keep, then stop. `Viewer` explains `scored`."""
 
     view: View
 
     def __init__(
         self,
         game: Game,
-        slots: int = SLOTS,
+        slots: int | None = None,
         reward: str = "change",
         render_mode: str | None = None,
         max_moves: int | None = None,
+        scored: bool | None = True,
     ) -> None:
+        slots = (SLOTS if scored else UNSCORED_SLOTS) if slots is None else slots
         if not (isinstance(slots, int | np.integer) and 1 <= slots <= _MAX_SLOTS):
             raise ComposeError(f"slots must be a whole number from 1 to {_MAX_SLOTS}, not {slots!r}.")
+        if scored is False and isinstance(game, PaperGame):
+            raise ComposeError("The paper's objective scores every move. Xor-v0 plays it without slots.")
         super().__init__(slots + 2, slots * len(MOVE_FEATURES) + len(STATE_FEATURES), reward, render_mode)
-        self.slots = slots
+        self.slots, self.scored = slots, scored
         self._orders = np.arange(self.actions)[None]
         self.switch(game, max_moves)
 
@@ -187,16 +207,16 @@ class SlotEnv(GameEnv):
         moves = game.initial.moves_left if max_moves is None else min(max_moves, game.initial.moves_left)
         if not (isinstance(moves, int | np.integer) and moves >= 1):
             raise ComposeError(f"max_moves must be a whole number from 1, not {moves!r}.")
-        self.game = game
-        self._views: OrderedDict[State, View] = OrderedDict()
+        self.game, self._viewer = game, Viewer(game, self.slots, self.scored)
         self.state = self.start = replace(game.initial, moves_left=moves)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy leaves the views behind: they hold closures over this game, and can be scored again."""
-        return {name: value for name, value in vars(self).items() if name not in ("view", "_views")}
+        """A copy leaves the views behind: they hold closures over this game, and can be made again."""
+        return {name: value for name, value in vars(self).items() if name not in ("view", "_viewer")}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes, _views=OrderedDict())
+        vars(self).update(attributes)
+        self._viewer = Viewer(self.game, self.slots, self.scored)
         self.state = self._state
 
     @property
@@ -204,21 +224,22 @@ class SlotEnv(GameEnv):
         """For each action, the choice of `view` behind it. Returning to a state restores its actions."""
         return self._orders[self.state.moves_left % len(self._orders)]
 
-    def _prepare(self, seeded: bool) -> None:
-        self._orders = np.tile(np.arange(self.actions), (min(self.start.moves_left, 16), 1))
-        self._orders[:, :-2] = self.np_random.permuted(self._orders[:, :-2], axis=1)
+    def _prepare(self, seeded: bool, options: dict[str, Any]) -> None:
+        super()._prepare(seeded, options)
+        draws = self.np_random.random((min(self.start.moves_left, 16), self.actions))
+        draws[:, -2:] = 1, 2  # keep and stop stay last
+        self._orders = draws.argsort(axis=1)
 
     def _legal_move(self, action: int) -> Move:
         return self.view.move(int(self.order[action]))
 
+    def _play(self, move: Move | None) -> State:
+        return self._viewer.play(self.state, move)
+
     def _observe(self) -> tuple[Array, float]:
-        # Scoring a state's moves is most of a step's cost, and episodes keep passing through the same states.
-        view = self._views.pop(self.state, None) or View(self.game, self.state, self.slots)
-        self.view = self._views[self.state] = view
-        if len(self._views) * self.slots > _REMEMBERED_SLOTS:
-            self._views.popitem(last=False)
+        view = self.view = self._viewer(self.state)
         order = self.order
-        parts = [view.features[order[:-2]].ravel(), view.summary, view.mask[order]]
+        parts = [view.features.take(order[:-2], axis=0).ravel(), view.summary, view.mask[order]]
         return np.concatenate(parts, dtype=np.float32), view.value
 
 
@@ -229,10 +250,12 @@ class TableEnv(SlotEnv):
         self,
         X: Any,
         y: Any,
-        slots: int = SLOTS,
+        slots: int | None = None,
         reward: str = "change",
         render_mode: str | None = None,
         max_moves: int = EPISODE_MOVES,
+        scored: bool = True,
         **game: Any,
     ) -> None:
-        super().__init__(table_game(X, y, max_moves=max_moves, **game), slots, reward, render_mode)
+        played = table_game(X, y, max_moves=max_moves, **game)
+        super().__init__(played, slots, reward, render_mode, scored=scored)

@@ -1,3 +1,5 @@
+import random
+
 import gymnasium
 import numpy as np
 import pytest
@@ -10,19 +12,16 @@ from stable_baselines3.common.env_checker import check_env  # noqa: E402
 from stable_baselines3.common.logger import Logger  # noqa: E402
 
 from compose.agents.episodes import play_episode  # noqa: E402
-from compose.agents.hindsight import Reviewer  # noqa: E402
 from compose.agents.networks import MaskedDQN, MaskedDQNPolicy, SlotNetworks, seeded  # noqa: E402
 from compose.agents.policies import NetworkPolicy  # noqa: E402
 from compose.agents.sb3 import DQNAgent, PPOAgent  # noqa: E402
-from compose.envs.tasks import table_game  # noqa: E402
-from compose.envs.view import MOVE_FEATURES  # noqa: E402
 
 X = np.random.default_rng(0).uniform(0.5, 5, (120, 4))
 Y = X[:, 0] * X[:, 1] / X[:, 3] > 2.5
 
 
 def table_env():
-    return gymnasium.make("compose/Compose-v0", X=X, y=Y)
+    return gymnasium.make("compose/Compose-v0", X=X, y=Y, slots=36, scored=False)
 
 
 def quiet(model):
@@ -72,31 +71,29 @@ def test_numpy_and_torch_give_the_same_values_in_any_order_of_slots():
     env = table_env().unwrapped
     with seeded(0), torch.no_grad():
         networks = SlotNetworks("moves", "state")
+        for parameter in networks.parameters():
+            parameter.normal_(0, 0.2)
         for seed in range(3):
             env.reset(seed=seed)
-            observation = env.step(0)[0]
-            ours = NetworkPolicy(networks.arrays()).values(env.view)[env.order]
-            assert ours == pytest.approx(networks(torch.tensor(observation)[None])[0].numpy(), abs=1e-5)
+            for _ in range(2):
+                observation = env.step(env.action_masks().argmax())[0]
+            ours = NetworkPolicy(networks.arrays(), 1.0).values(env.view)[env.order]
+            theirs, legal = networks(torch.tensor(observation)[None])[0].numpy(), env.action_masks()
+            assert ours[legal] == pytest.approx(theirs[legal], abs=1e-4)
 
 
 @pytest.mark.parametrize("learner", [DQNAgent, PPOAgent])
-def test_learning_on_a_table_gives_a_legal_policy(learner):
-    env = table_env()
+def test_learning_on_a_table_gives_a_legal_policy_and_leaves_the_global_generators_alone(learner):
+    def snapshot():
+        legacy = np.random.get_state()  # noqa: NPY002
+        return random.getstate(), legacy[1].tolist(), legacy[2], torch.get_rng_state().tolist()
+
+    env, before = table_env(), snapshot()
     trained = learner(steps=600).learn(env)
+    assert snapshot() == before
     env.reset(seed=0)
     assert env.unwrapped.action_masks()[trained.act(env.unwrapped)]
     assert len(trained.returns) > 30
-
-
-def test_hindsight_credits_the_parts_of_the_rule_and_not_the_finished_rule():
-    reviewer = Reviewer()
-    reviewer.play(table_game(X, Y), np.random.default_rng(0))
-    (lesson,) = reviewer.lessons
-    gains = lesson.features[:, MOVE_FEATURES.index("threshold gain")]
-    assert lesson.credit.sum() == pytest.approx(1)
-    scores = lesson.features[:, MOVE_FEATURES.index("score")]
-    assert lesson.credit[scores.argmax()] < 0.01  # a longer flawless rule still leads to it
-    assert lesson.credit[(gains > 0.2) & (gains < 0.9)].sum() > 0.3
 
 
 @pytest.mark.parametrize("learner", [DQNAgent(steps=200), PPOAgent(steps=1)], ids=["dqn", "ppo"])

@@ -13,11 +13,17 @@ from hypothesis import strategies as st
 
 import compose.envs  # noqa: F401
 from compose import ComposeError, Scalar, primitive
-from compose.envs.view import MOVE_FEATURES, SLOTS
+from compose.envs.moves import State
+from compose.envs.traits import TRAITS
+from compose.envs.view import MOVE_FEATURES, SLOTS, STATE_FEATURES
+from compose.primitives.builtin import arithmetic
+from compose.primitives.expression import Input, apply
+from compose.primitives.formula import parse
 
 X = np.random.default_rng(0).uniform(0.5, 5, (120, 4))
 Y = X[:, 0] / X[:, 2] > 1
 ARGUMENTS = {"Xor": {}, "Compose": {"X": X, "y": Y}, "Tasks": {}}
+UNSCORED = [("Compose", {"scored": False}), ("Tasks", {"scored": False, "suite": "pipelines"})]
 KEEP, STOP = SLOTS, SLOTS + 1
 
 
@@ -25,9 +31,9 @@ def make(name, **more):
     return gymnasium.make(f"compose/{name}-v0", **ARGUMENTS[name] | more)
 
 
-@pytest.fixture(scope="module")
-def table():
-    return make("Compose")
+@pytest.fixture(scope="module", params=[True, False], ids=["scored", "unscored"])
+def table(request):
+    return make("Compose", slots=SLOTS, scored=request.param)
 
 
 def play(env, actions, seed=0):
@@ -44,11 +50,11 @@ def slot_rows(observation):
     return observation[: SLOTS * len(MOVE_FEATURES)].reshape(SLOTS, -1)
 
 
-@pytest.mark.parametrize("name", ARGUMENTS)
-def test_gymnasium_checker_has_no_warning(name):
+@pytest.mark.parametrize(("name", "more"), [*((name, {}) for name in ARGUMENTS), *UNSCORED])
+def test_gymnasium_checker_has_no_warning(name, more):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        check_env(make(name).unwrapped)
+        check_env(make(name, **more).unwrapped)
 
 
 @pytest.mark.parametrize("chain", [(1, 7, 16), (7, 12, 16), (7, 16, 12)])
@@ -106,8 +112,43 @@ def test_each_slot_describes_the_move_that_its_action_plays(table):
         assert charge == pytest.approx(bare.game.grammar.charge(move.expression) / 30)
 
 
-def test_the_best_move_has_no_fixed_slot(table):
-    assert len({slot_rows(table.reset(seed=seed)[0])[:, 0].argmax() for seed in range(20)}) > 8
+def test_no_move_has_a_fixed_slot(table):
+    assert len({slot_rows(table.reset(seed=seed)[0]).sum(axis=1).argmax() for seed in range(20)}) > 8
+
+
+def test_a_slot_tells_which_primitive_its_move_applies_and_the_state_which_came_last(table):
+    bare, places = table.unwrapped, list(map(MOVE_FEATURES.index, TRAITS))
+    table.reset(seed=0)
+    bare.state = start = State((), Input("x0"), 5)
+    rows = slot_rows(bare.observation)
+    last = [SLOTS * len(MOVE_FEATURES) + STATE_FEATURES.index(f"last {trait}") for trait in TRAITS]
+    seen = {}
+    for action in np.flatnonzero(bare.action_masks()[:SLOTS]):
+        bare.state = start
+        if Input("x0") in getattr(result := bare.move(action).expression, "arguments", ()):
+            seen.setdefault(tuple(rows[action, places]), set()).add(result.primitive.name)
+            assert table.step(action)[0][last].tolist() == rows[action, places].tolist()
+    assert len(seen) >= 3
+    assert all(len(names) == 1 for names in seen.values())
+
+
+def test_unscored_moves_are_all_on_offer_and_none_is_scored_or_forbidden():
+    bare = make("Compose", scored=False, forbid="exp(log(x))").unwrapped
+    bare.reset(seed=0)
+    bare.state = State((), apply(arithmetic.log.spec, Input("x0")), 5)
+    moves = {str(bare.move(action)) for action in np.flatnonzero(bare.action_masks()[:-2])}
+    assert len(moves) == 4 * 7 + 4  # of four columns, with a/b in both orders; and each f(x) but exp
+    assert "extend x3/log(x0)" in moves
+    assert bare.game.candidates == 0
+
+
+def test_a_vector_that_is_left_unreduced_earns_nothing():
+    bare = make("Tasks", suite="pipelines-shallow", held_out=True, scored=False).unwrapped
+    bare.reset(options={"task": 0})
+    grammar = bare.game.grammar
+    formula = parse(bare.task.formula, {f.name: f for f in grammar.primitives}, grammar.schema.shapes)
+    bare.state = State((), formula.arguments[0], 3)
+    assert bare.step(bare.slots + 1)[1] < -0.5
 
 
 def test_observations_ignore_the_names_and_order_of_columns():
@@ -128,8 +169,9 @@ def test_an_experts_primitive_changes_no_space(table):
     def softer(a: Scalar, b: Scalar) -> Scalar:
         return np.tanh(a / b)
 
-    env = make("Compose", primitives=[softer], render_mode="ansi")
+    env = make("Compose", primitives=[softer], render_mode="ansi", slots=SLOTS, scored=table.unwrapped.scored)
     env.reset(seed=0)
+    env.step(env.unwrapped.action_masks().argmax())
     assert (env.observation_space, env.action_space) == (table.observation_space, table.action_space)
     assert "softer(" in env.render()
 

@@ -1,16 +1,21 @@
 from itertools import permutations
+from unittest.mock import ANY
 
 import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import spearmanr
+from sklearn.metrics import roc_auc_score
 
 from benchmarks.tasks import PLANTED
 from compose import ComposeError
-from compose.envs.gym.task_env import TableTasks
-from compose.envs.planted import draw_rule, fingerprint, fingerprint_of, planted_task
-from compose.primitives.expression import evaluate, input_names
+from compose.envs.planted import area, draw_rule, fingerprint, fingerprint_of, planted_task
+from compose.envs.prior import main_operand
+from compose.envs.sources import TableTasks
+from compose.envs.suites import TIERS
+from compose.primitives.expression import Apply, evaluate, input_names
+from compose.primitives.formula import parse
 
 
 @pytest.fixture(scope="module")
@@ -78,10 +83,10 @@ def test_a_task_can_last_several_episodes():
 @pytest.mark.parametrize("labels", [np.arange(300) % 3, np.arange(300) < 12])
 def test_the_users_held_out_rows_are_never_trained_on(labels):
     table = pd.DataFrame({"row": np.arange(300.0), "word": list("abc") * 100})
-    seen, rng = {False: set(), True: set()}, np.random.default_rng(0)
+    seen = {False: set(), True: set()}
     for held_out, rows in seen.items():
-        for _ in range(5):
-            task = TableTasks([(table, labels)], held_out)(rng)
+        for number in range(5):
+            task = TableTasks([(table, labels)], held_out)(number)
             assert set(task.y) == set(task.y_test) == {0, 1}
             assert not set(task.X.row) & set(task.X_test.row)
             rows |= {*task.X.row, *task.X_test.row}
@@ -101,3 +106,50 @@ def test_the_users_held_out_rows_are_never_trained_on(labels):
 def test_bad_tables_are_refused(tables, message):
     with pytest.raises(ComposeError, match=message):
         gymnasium.make("compose/Tasks-v0", tables=tables)
+
+
+def test_a_quarter_of_many_tables_is_held_out_whole():
+    tables = [(np.full((40, 1), number), np.arange(40) % 2) for number in range(9)]
+    trained, held = ({TableTasks(tables, side)(n).X.iat[0, 0] for n in range(9)} for side in (False, True))
+    assert (len(held), trained | held, trained & held) == (2, set(range(9)), set())
+
+
+def test_the_area_is_scikit_learns():
+    labels, scores = np.arange(50) % 3 // 2, np.random.default_rng(0).integers(5, size=50)
+    assert area(labels, scores) == pytest.approx(roc_auc_score(labels, scores))
+
+
+@pytest.mark.parametrize("suite", TIERS)
+def test_unscored_moves_can_build_a_suites_formula_and_then_succeed(suite):
+    env = gymnasium.make("compose/Tasks-v0", suite=suite, held_out=True, scored=False).unwrapped
+    env.reset(seed=0, options={"task": 1})
+    assert env.step(env.slots + 1)[4] | {"action_mask": 0} == {
+        "action_mask": 0, "program": ANY, "score": 0, "task": 1, "test_score": 0.5, "is_success": False,
+    }  # fmt: skip
+    env.reset(options={"task": 1})
+    grammar, total, info = env.game.grammar, 0.0, {}
+    chain = [parse(env.task.formula, {f.name: f for f in grammar.primitives}, grammar.schema.shapes)]
+    while isinstance(chain[0], Apply):
+        chain.insert(0, main_operand(chain[0]))
+
+    def likeness(action, wanted):
+        made, wanted = (env.game.board.values(each) for each in (env.move(action).expression, wanted))
+        return abs(np.corrcoef(made.ravel(), wanted.ravel())[0, 1]) if made.shape == wanted.shape else 0
+
+    for wanted in chain:
+        legal = np.flatnonzero(env.action_masks()[:-2])
+        with np.errstate(all="ignore"):
+            total += env.step(legal[np.nanargmax([likeness(action, wanted) for action in legal])])[1]
+    _, reward, _, _, info = env.step(env.slots + 1)
+    assert info["is_success"]
+    assert total + reward == pytest.approx(env.best_return, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"task": 20}, "from 0 to 19"), ({"task": "a"}, "whole"), ({"tusk": 1}, "tusk")]
+)
+def test_a_bad_option_of_reset_is_named(options, message):
+    with pytest.raises(ComposeError, match=message):
+        gymnasium.make("compose/Tasks-v0", suite="laws-shallow", held_out=True, scored=False).reset(
+            options=options
+        )
