@@ -165,6 +165,12 @@ class ComposeClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         cutoff, _ = arguments.pop("cutoff"), arguments.pop("class_weight")
         if not (cutoff is None or (isinstance(cutoff, Real) and 0 <= float(cutoff) <= 1)):
             raise ComposeError(f"cutoff must be a probability, or None, not {cutoff!r}.")
+        if self.vectors is None and isinstance(self._columns[0], int) and len(self._columns) > 1:
+            library = Library(self.primitives)
+            if any(library.primitives[name].learner for name in library.origins):
+                arguments["vectors"] = {
+                    "x": self._columns
+                }  # for such a library, each row of an array is a curve
         if isinstance(self.random_state, np.random.RandomState):
             arguments["random_state"] = int(self.random_state.randint(2**31))
         return Settings(**arguments)

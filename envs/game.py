@@ -17,13 +17,12 @@ from compose.envs.scoring.blocks import (
     NOTHING,
     Group,
     Scored,
-    keep_blocks_on_the_heap,
 )
 from compose.envs.scoring.finalists import judge
 from compose.envs.scoring.objectives import CHARGE_RATE
 from compose.envs.scoring.scorer import Kept, Scorer, Task
 from compose.envs.stock import Stock, stock_up
-from compose.primitives.expression import Apply, Expression, evaluate
+from compose.primitives.expression import Apply, Expression, evaluate, keep_blocks_on_the_heap
 from compose.primitives.kinds import Array
 from compose.primitives.probe import quietly
 from compose.primitives.program import Program, Term

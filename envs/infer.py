@@ -124,12 +124,12 @@ def infer_schema(
 
 
 def _with_statistics(field: Field, frame: pd.DataFrame) -> Field:
-    """Of a vector: the median and the range at each place."""
-    unfilled = replace(field, fill=(np.nan,) * field.width).read(frame)
-    ordered, counts = np.sort(unfilled, axis=0), np.isfinite(unfilled).sum(axis=0)
+    """Of a vector: the median and the range in each of its columns."""
+    count = len(field.columns)
+    values = replace(field, fill=(np.nan,) * count).read(frame).reshape(-1, count)
+    ordered, known = np.sort(values, axis=0), np.isfinite(values).sum(axis=0)
     low, fill, high = (
-        tuple(np.nan_to_num(ordered[rank, np.arange(field.width)]).tolist())
-        for rank in (0, counts // 2, counts - 1)
+        tuple(np.nan_to_num(ordered[rank, np.arange(count)]).tolist()) for rank in (0, known // 2, known - 1)
     )
     return replace(field, fill=fill, low=low, high=high)
 

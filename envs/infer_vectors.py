@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from math import isqrt
 
 import numpy as np
 import pandas as pd
 
 from compose.primitives.cells import check_alike, read_cells
 from compose.primitives.columns import Column
+from compose.primitives.errors import ComposeError
 from compose.primitives.kinds import IMAGE, RECORDING, Array
 from compose.primitives.schema import Field, Layout
 from compose.primitives.values import read_vector
@@ -27,7 +29,7 @@ def vector_fields(
     for layout, gaps in layouts:
         label = f"{name}_{layout.channel}" if layout.channels > 1 else name
         own_tag = IMAGE if layout.image else tag
-        blank = (0.0,) * layout.width
+        blank = (0.0,) * len(members)
         field = Field(label, members, "vector", blank, blank, blank, (), fact.unit, own_tag, layout=layout)
         yield field
         if not layout.image and (RECORDING in asked or gaps):
@@ -35,6 +37,10 @@ def vector_fields(
 
 
 def _of_columns(frame: pd.DataFrame, members: tuple[str, ...], fact: Column) -> tuple[Layout, bool]:
+    if fact.tag == IMAGE and isqrt(len(members)) ** 2 != len(members):
+        raise ComposeError(
+            f"{len(members)} columns make no square image. Give each image as an array or a file."
+        )
     known = np.isfinite(read_vector(frame, members))
     stretch = not fact.axis and len(members) >= _SHORTEST and _ragged(known[known.any(axis=1)])
     layout = Layout(len(members), "stretch" if stretch else "hold", axis=fact.axis, image=fact.tag == IMAGE)

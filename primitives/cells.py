@@ -17,6 +17,7 @@ from compose.primitives.probe import quietly
 MAX_SAMPLES, MAX_CHANNELS, MAX_PIXELS = 1_000_000, 512, 4096 * 4096
 _IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _SAME_RATE = 0.02  # clocks drift and times are rounded; 44,100 and 48,000 Hz differ by 0.09
+_SINGLE = "it is a single value. If each line of a file is one sample, add --long ID,TIME"
 SUFFIXES = (".npy", ".wav", *_IMAGES)
 
 
@@ -65,6 +66,19 @@ def read_cells(column: pd.Series, image: bool = False) -> list[Cell]:
         except (OSError, ValueError, TypeError, EOFError) as error:
             raise refusal(column, row, f"cannot be read: {str(error).rstrip('.')}") from error
     return cells
+
+
+def stacked(column: pd.Series, channels: int, width: int) -> Array | None:
+    """(rows, channels, width) at once, if the cells are arrays of just that size and without a gap."""
+    cells = column.tolist()
+    if {(type(cell), getattr(cell, "shape", None)) for cell in cells} in (
+        {(np.ndarray, (channels, width))},
+        {(np.ndarray, (width,) * (channels == 1))},
+    ):
+        block = np.array(cells)
+        if block.dtype.kind in "fiu" and np.isfinite(block).all():
+            return block.astype(np.float64, copy=False).reshape(len(cells), channels, width)
+    return None
 
 
 def refusal(column: pd.Series, row: Any, fault: str) -> ComposeError:
@@ -116,7 +130,7 @@ def _cell(content: Any, image: bool) -> Cell:
         image = image or name.lower().endswith(_IMAGES)
         content, rate = _load(Path(name))
     elif not _is_array(content):
-        raise ValueError("it is empty" if content == "" or pd.isna(content) else "it is a single value")
+        raise ValueError("it is empty" if content == "" or pd.isna(content) else _SINGLE)
     if isinstance(content, np.ndarray) and content.dtype == object:  # Parquet's lists of lists
         content = content.tolist()
     if np.iscomplexobj(content):

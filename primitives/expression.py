@@ -189,3 +189,10 @@ def summands(expression: Expression) -> list[Expression]:
         first, second = expression.arguments
         return [second if isinstance(first, Const) else expression]
     return [expression]
+
+
+def keep_blocks_on_the_heap() -> None:
+    """glibc gives freed blocks back to the system, at a page fault for every 4 KB on their next use, until
+    it has seen a larger one freed. In a fresh process, such as a worker, that would halve the speed.
+    """
+    np.empty(24 * 2**20, np.uint8)

@@ -39,7 +39,7 @@ def coarse(x: Array, step: int) -> Array:
         phases = [
             np.moveaxis((b.reshape(-1, step) @ mean).reshape(*b.shape[:-1], count), -1, 1) for b in blocks
         ]
-    return np.stack(phases, axis=1)
+    return np.stack(phases, axis=1) if step > 1 else x[:, None]
 
 
 def _total(arrays: Iterable[Array]) -> Array:
@@ -53,30 +53,30 @@ def _slid(z: Array, points: Array) -> Array:
         return _total(
             point * z[:, :, i : i + down, j : j + across] for (i, j), point in np.ndenumerate(points)
         )
-    # One pass over all the rows end to end is several times quicker. Sums that span two rows are cut off.
-    padded = np.concatenate([z.reshape(-1), np.zeros(POINTS - 1)])
-    return np.correlate(padded, points).reshape(z.shape)[:, :, : 1 - POINTS]
+    # One pass over all the rows end to end is several times quicker. `fits` cuts off the sums that span two.
+    return np.correlate(z.reshape(-1), points, "full")[POINTS - 1 :].reshape(z.shape)
 
 
 def fits(matching: Matching, x: Array, learnt: Sequence[Array]) -> Array:
     """(rows, phases, ...): how well a sliding shape fits at each place, the higher the better."""
     points, step, *more = learnt
     z, ones = coarse(x, int(step)), np.ones(points.shape)
-    if matching is Matching.RESPONSE:
-        return _slid(z, points)
-    if matching is Matching.PREVALENCE:
-        return np.minimum(np.maximum(_slid(z, points) - (float(more[0]) - 0.5), 0), 1)
     if matching is Matching.NEAREST:
         z, points = z - points.mean(), points - points.mean()  # or a large offset would swamp the squares
-        return _slid(z, 2 * points) - _slid(z * z, ones) - (points * points).sum()
-    z = z - z[(slice(None), *[slice(1)] * x.ndim)]
-    sums, points = _slid(z, ones / 3), points - points.mean()
-    spread = np.sqrt(np.abs(_slid(z * z, ones) - sums * sums) + float(more[0]) ** 2)
-    return _slid(z, points / np.linalg.norm(points)) / spread
+        fit = _slid(z, 2 * points) - _slid(z * z, ones) - (points * points).sum()
+    elif matching is Matching.RESEMBLANCE:
+        z, points = z - z[(slice(None), *[slice(1)] * x.ndim)], points - points.mean()
+        spread = np.sqrt(np.abs(_slid(z * z, ones) - _slid(z, ones / 3) ** 2) + float(more[0]) ** 2)
+        fit = _slid(z, points / np.linalg.norm(points)) / spread
+    elif matching is Matching.PREVALENCE:
+        fit = np.clip(_slid(z, points) - (float(more[0]) - 0.5), 0, 1)
+    else:
+        fit = _slid(z, points)
+    return fit if points.ndim == 2 else fit[:, :, : 1 - POINTS]
 
 
 def _best(matching: Matching, x: Array, learnt: Sequence[Array]) -> Array:
-    return fits(matching, x, learnt).reshape(len(x), -1).max(axis=1)
+    return fits(matching, x, learnt).max(axis=tuple(range(1, x.ndim + 1)))
 
 
 def nearest(x: Array, learnt: Sequence[Array]) -> Array:
@@ -92,7 +92,7 @@ def response(x: Array, learnt: Sequence[Array]) -> Array:
 
 
 def prevalence(x: Array, learnt: Sequence[Array]) -> Array:
-    return fits(Matching.PREVALENCE, x, learnt).reshape(len(x), -1).mean(axis=1)
+    return fits(Matching.PREVALENCE, x, learnt).mean(axis=tuple(range(1, x.ndim + 1)))
 
 
 def template(channels: Sequence[Array], learnt: Sequence[Array]) -> Array:

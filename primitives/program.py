@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from compose.primitives.expression import Apply, Const, Expression, evaluate, fold, input_names
+from compose.primitives.expression import (
+    Apply,
+    Const,
+    Expression,
+    evaluate,
+    fold,
+    input_names,
+    keep_blocks_on_the_heap,
+)
 from compose.primitives.formula import format_constant, to_factor, to_text
 from compose.primitives.kinds import Array
 from compose.primitives.naming import NamedTerm, as_primitive
@@ -17,7 +25,7 @@ from compose.primitives.probe import quietly
 if TYPE_CHECKING:
     import networkx as nx
 
-_CHUNK = 16_384  # rows at a time, so that intermediate values stay in the cache
+_CHUNK = 65_536  # values at a time, so that intermediate ones stay in the cache; a column counts four times
 TERM_OVERHEAD = 3  # the nodes of "+ weight*"
 Z_95 = 1.96
 
@@ -114,9 +122,11 @@ class Program:
         """The log-odds of each row, added up in the printed order."""
         total = np.full(row_count(inputs), self.intercept)
         names = self.input_names
+        step = 64 * max(_CHUNK // max([4, *(inputs[name][:1].size for name in names)]) // 64, 1)
+        keep_blocks_on_the_heap()
         with quietly():
-            for start in range(0, len(total), _CHUNK):
-                rows = slice(start, start + _CHUNK)
+            for start in range(0, len(total), step):
+                rows = slice(start, start + step)
                 shares = self._raw_shares({name: inputs[name][rows] for name in names})
                 for term, share in zip(self.terms, shares, strict=True):
                     finite = np.isfinite(share)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from compose.primitives.cells import check_alike, padded, read_cells, squared
+from compose.primitives.cells import check_alike, padded, read_cells, squared, stacked
 from compose.primitives.errors import ComposeError
 from compose.primitives.filling import filled
 from compose.primitives.formula import format_constant
@@ -61,7 +61,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Field:
-    """One input of the formula. For a vector, `fill`, `low` and `high` have one entry a place."""
+    """One input of the formula. For a vector, `fill`, `low` and `high` have one entry a column."""
 
     name: str
     columns: tuple[str, ...]
@@ -80,7 +80,7 @@ class Field:
         numeric = self.role not in ("category", "gap")
         width = self.width if self.role == "vector" else 1
         sizes = {len(self.fill), len(self.low), len(self.high)}
-        shaped = width > 0 and len(self.columns) in (1, width) and sizes == {width * numeric}
+        shaped = width > 0 and len(self.columns) in (1, width) and sizes == {len(self.columns) * numeric}
         if layout := self.layout:
             shaped &= 0 <= layout.channel < layout.channels and (
                 isqrt(width) ** 2 == width or not layout.image
@@ -184,12 +184,22 @@ class Schema:
 
     def read(self, frame: pd.DataFrame) -> Inputs:
         """Each input's array. Columns are matched by name."""
-        frame = self._opened(frame)
-        return Inputs({field.name: field.read(frame) for field in self.fields}, len(frame))
+        frame, found = self._matched(frame), {}
+        curves = {
+            f.columns[0]: f.layout for f in self.fields if f.layout and f.in_cells and not f.layout.image
+        }
+        blocks = {name: stacked(frame[name], made.channels, made.width) for name, made in curves.items()}
+        for field in self.fields:
+            if field.layout and (block := blocks.get(field.columns[0])) is not None:
+                found[field.name] = np.ascontiguousarray(block[:, field.layout.channel])
+        rest = self.only(self.by_name.keys() - found.keys()) if found else self
+        frame = rest._opened(frame)
+        found |= {field.name: field.read(frame) for field in rest.fields}
+        return Inputs({field.name: found[field.name] for field in self.fields}, len(frame))
 
     def cautions(self, frame: pd.DataFrame) -> list[tuple[str, Array]]:
         """Each way in which rows can lie outside what training saw, with the rows that do."""
-        frame = self._opened(frame)
+        frame = self._opened(self._matched(frame))
         found = []
         for field in self.fields:
             label = field.name if field.role == "vector" else field.columns[0]
@@ -213,7 +223,6 @@ class Schema:
 
     def _opened(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With each recording read once, for all its channels."""
-        frame = self._matched(frame)
         images = {f.columns[0]: f.layout.image for f in self.fields if f.layout and f.in_cells}
         return with_cells(frame, images)
 

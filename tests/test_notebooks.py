@@ -16,8 +16,8 @@ def is_picture(data):
     return any(kind.startswith("image/") for kind in data) or "svg" in data.get("text/html", "")
 
 
-def test_the_four_notebooks_are_there():
-    assert [path.name[:2] for path in NOTEBOOKS] == ["01", "02", "03", "04"]
+def test_the_notebooks_are_there():
+    assert [path.name[:2] for path in NOTEBOOKS] == ["01", "02", "03", "04", "05"]
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

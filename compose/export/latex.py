@@ -107,9 +107,10 @@ def write(model: Model) -> str:
     own = {
         x.primitive.name: x.primitive.doc for x in parts if isinstance(x, Apply) and not x.primitive.general
     }
-    legend = model.legend() | {
-        name: " ".join(doc.split("\n\n")[0].split()) for name, doc in own.items() if doc
-    }
+    legend = model.legend()
+    for name, doc in own.items():
+        if doc:
+            legend[name] = " ".join([*doc.split("\n\n")[0].split(), *legend.get(name, "").split()])
     text = ["\\begin{align*}", " \\\\\n".join(f"  {line}" for line in lines), "\\end{align*}"]
     if legend:
         items = (rf"  \item[{{{_escaped(name)}}}] {_escaped(rule)}" for name, rule in legend.items())

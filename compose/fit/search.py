@@ -239,14 +239,14 @@ def _search(
     rescaled = {name: problem.inputs[name] * factor for name, factor in factors.items()}
     scaled, rng = replace(problem, inputs={**problem.inputs, **rescaled}), np.random.default_rng(seed)
     clock.deadline = began + 0.9 * (settings.time_limit or inf)  # the rest is for the finish
-    course, room = None, (settings.max_nodes or inf) - 1
+    course = None
     if any(spec.name not in grammar.unusable for spec in grammar.learners):
-        course = Course(problem, grammar, required, settings.primitive_costs or {}, clock, rng)
+        course = Course(problem, grammar, required, settings, clock, rng)
         # An expert's own functions get their search however well the shapes do.
         own = any(spec.name in library and spec.name not in library.origins for spec in grammar.primitives)
         if course.unbeatable and not own:
             unsearched = Findings([], [], [], [], course.candidates, 0, None, clock())
-            return course.frontier(room, names), grammar, unsearched
+            return course.frontier(names), grammar, unsearched
         settings = replace(settings, effort=settings.effort * max(course.hope, _LEAST_HOPE[own]))
     found = explore(Board(scaled.sample(Board.ROWS, rng), grammar), agent, settings, rng, clock, progress)
     offered = candidates(found, required, grammar, scaled.sample(ROWS, rng))
@@ -256,7 +256,9 @@ def _search(
         course.admit(
             [magnitudes.in_own_units(item.term, factors) for item in found.ranked if item.score > _PAID]
         )
-        steps = course.frontier(room, names)
+        steps = course.frontier(names)
+    elif course:  # two lenient tests against chance would pass too many random labels between them
+        steps = [step for step in steps if step is steps[0] or not course.doubts(step)]
     return steps, grammar, found
 
 

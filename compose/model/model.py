@@ -111,7 +111,8 @@ class Model:
     def blank(self, table: Any) -> Array:
         """The rows that give the formula no input at all, if training never showed it such a row."""
         frame, complete = as_frame(table), set(self.complete)
-        rows = np.full(len(frame), not complete.isdisjoint(self.columns_used))
+        recorded = any(field.in_cells for field in self.used.fields)  # an empty recording is refused
+        rows = np.full(len(frame), not (recorded or complete.isdisjoint(self.columns_used)))
         for column in self.columns_used:
             if not rows.any():
                 break

@@ -148,10 +148,3 @@ def stacked_call(primitive: Primitive, arguments: Sequence[Any], count: int) -> 
     """Call a primitive on the rows of `count` candidates laid end to end, and part them again."""
     result = np.ascontiguousarray(primitive(*arguments), np.float32)
     return result.reshape(count, -1, *result.shape[1:])
-
-
-def keep_blocks_on_the_heap() -> None:
-    """glibc gives freed blocks back to the system, at a page fault for every 4 KB on their next use, until
-    it has seen a larger one freed. In a fresh process, such as a worker, that would halve the speed.
-    """
-    np.empty(24 * 2**20, np.uint8)

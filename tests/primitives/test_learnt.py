@@ -13,6 +13,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from compose import Column, ComposeClassifier, ComposeError, Library, Scalar, Vector, primitive
 from compose.envs.grammar import Grammar
 from compose.envs.problem import Problem
+from compose.fit.settings import Settings
 from compose.fit.shapes.course import Course
 from compose.fit.shapes.families import Fixed
 from compose.fit.shapes.programs import Names
@@ -83,7 +84,7 @@ def test_what_is_tuned_is_what_is_printed(library, size):
     rng, library = np.random.default_rng(0), Library(library)
     frame = pd.DataFrame({"x": list(rng.normal(50, 3, (20, *size)))})
     problem = Problem.from_table(frame, np.arange(20) % 2, library)
-    course, names = Course(problem, Grammar(problem.schema, library), [], {}, bool, rng), Names([])
+    course, names = Course(problem, Grammar(problem.schema, library), [], Settings(), bool, rng), Names([])
     tuned = [family for family in course.families if not isinstance(family, Fixed)]
     for family in tuned:
         start = family.drawn[0] if family.drawn else np.zeros(len(family.places))

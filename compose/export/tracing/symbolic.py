@@ -219,8 +219,9 @@ def _gradient(array: Any, *spacing: Any, axis: int = 0, edge_order: Any = 1) -> 
 
 
 def _correlate(array: Any, taps: Any, mode: Any = "valid") -> Symbolic:
-    if isinstance(taps, Symbolic) or mode != "valid" or len(taps) > len(array):
+    if isinstance(taps, Symbolic) or mode == "same" or len(taps) > len(array):
         return Symbolic(np.correlate(Symbolic(array).cells, Symbolic(taps).cells, mode))
+    array = np.pad(array, len(taps) - 1) if mode == "full" else array
     return _matmul(np.lib.stride_tricks.sliding_window_view(array, len(taps)), taps)
 
 

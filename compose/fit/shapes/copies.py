@@ -14,8 +14,8 @@ SHORTEST = 8  # values; fewer are the parts of a point, which has no shape
 # Without any one of mixing, splicing and warping, the student's error on new rows is a quarter to twice more.
 _MIXED, _MOST_MIX = 0.7, 0.7  # the share of copies, and of the other row in one
 _SPLICED, _SPLICE_REACH, _FADE = 0.5, (0.05, 0.3), 0.03  # shares of the length
-_SHIFT, _WARP = 0.025, 0.025  # deviations, as shares of the length
-_PIXEL_SHIFT = 0.04
+_SHIFT, _WARP = 0.02, 0.02  # deviations, as shares of the length
+_PIXEL_SHIFT = 0.05
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,10 @@ def with_copies(problem: Problem, count: int, rng: np.random.Generator) -> Rows:
 
     def copied(field: Field, x: Array) -> Array:
         centre, spread = x.mean(axis=1, keepdims=True), x.std(axis=1, keepdims=True)
-        swing, t = (x - centre).astype(np.float32), np.linspace(0, 1, field.width, dtype=np.float32)
+        swing, t = (
+            ((x - centre) / (spread.max() or 1)).astype(np.float32),
+            np.linspace(0, 1, field.width, dtype=np.float32),
+        )
         made = swing[first]
         made += mix * (swing[second] - made)
         made += ((reach - np.abs(t - chance[4])) / _FADE).clip(0, 1) * (swing[third] - made)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from compose.envs.problem import Problem
+from compose.fit.finish.choose import as_stated
 from compose.fit.finish.project import Step
 from compose.fit.shapes.families import Fixed
 from compose.fit.shapes.student import TUNED_TERMS, Pick, regress
@@ -37,8 +38,8 @@ class Names:
 
 
 class Writer:
-    def __init__(self, teacher: Teacher, problem: Problem, names: Names) -> None:
-        self.teacher, self.problem, self.names = teacher, problem, names
+    def __init__(self, teacher: Teacher, goals: Array, problem: Problem, names: Names) -> None:
+        self.teacher, self.goals, self.problem, self.names = teacher, goals, problem, names
         self._terms: dict[object, tuple[Expression, float, Array]] = {}
 
     def frontier(self, chosen: Sequence[list[Pick]], required: int) -> list[Step]:
@@ -54,14 +55,12 @@ class Writer:
 
     def _step(self, chosen: Sequence[list[Pick]]) -> Step:
         problem, teacher, real = self.problem, self.teacher, self.problem.rows
-        programs, imitations = zip(
-            *map(self._program, chosen, teacher.scores, teacher.intercepts), strict=True
-        )
+        if not any(chosen):
+            return as_stated([], problem)
+        programs, imitations = zip(*map(self._program, chosen, self.goals, teacher.intercepts), strict=True)
         likelihood, total = problem.likelihood, float(problem.weight.sum())
         intercepts = teacher.intercepts.reshape(-1, 1)
         scores = problem.offset + intercepts + np.array(imitations)[:, :real]
-        if not any(chosen):
-            scores = problem.null.scores
         # What the student gets wrong of the teacher adds to what the teacher gets wrong of the labels.
         wanted, given = (
             likelihood.predict(intercepts + part) for part in (teacher.scores, np.array(imitations))

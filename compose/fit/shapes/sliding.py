@@ -24,6 +24,7 @@ MODES = {
 }
 _LONGEST = 0.85  # of the recording; a longer shape has nowhere to slide
 _FLOOR = 0.05  # of a window's usual spread: the ripples of a flat stretch resemble nothing
+_NEAREST_DAMPING = 10.0  # keeps such a shape like the stretch that it was cut from, at no cost in accuracy
 _NO_SLOPES = np.empty((0, 0), np.float32)
 
 
@@ -75,6 +76,7 @@ class Sliding(Family):
     ) -> None:
         self.spec, self.matching, self.scale = spec, matching, scale
         self.group, self.size = spec.name, spec.nodes + 1 + TERM_OVERHEAD
+        self.damping = _NEAREST_DAMPING if matching is Matching.NEAREST else 1.0
         count *= 1 + (matching is Matching.PREVALENCE)  # these have a level to draw too
         cuts = rng.choice(scale.starts, (max(count, 128), 1)) + scale.taps.ravel()
         windows = scale.cells[cuts, rng.integers(real, size=(len(cuts), 1))]

@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from compose.fit.finish.select import MOST_TERMS
 from compose.fit.shapes.families import Family
-from compose.fit.shapes.teacher import standardised
+from compose.fit.shapes.teacher import Teacher, standardised
 from compose.primitives.kinds import Array
 
 TUNED_TERMS = 5  # as many as 50 nodes hold. Further terms stay as drawn, since many rough ones do as well
-_NEW_STEPS, _LAST_STEPS = 3, 10  # of Levenberg and Marquardt's method: for a new term, and for all at the end
+_NEW_STEPS, _LAST_STEPS = 3, 5  # of Levenberg and Marquardt's method: for a new term, and for all at the end
 _DAMPING = 0.3
+_DOUBT = 0.005  # and the share of the teacher's own uncertainty; six times this costs 0.005 of accuracy
 _TWIN = 0.98  # a term of which the chosen ones explain more is no new one
 _RIDGE = 0.5  # in rows
+_SPARE, _SHAPE_SIZE = 2, 9  # terms that are chosen beyond the room, and the nodes of each
 _PRICE = 0.001  # the share of the teacher's variance that a term must explain; less where there is more room
 
 
@@ -57,13 +60,39 @@ class Student:
         counts = [len(family.drawn) for family in families]
         self.sizes, self.costs, self.damping, self.signs = np.repeat(described, counts, axis=0).T
 
-    def imitate(self, goal: Array, required: list[Pick], room: float) -> list[Pick]:
-        """The required terms, and then others in the order of their choice."""
-        goal = goal - goal.mean()
-        price = _PRICE * float(goal @ goal) * min(50 / room, 1) ** 2
-        fit, room = regress(required, goal), room - sum(pick.family.size for pick in required)
-        while len(fit.picks) < len(required) + TUNED_TERMS:
-            trials = [regress([*fit.picks, pick], goal) for pick in self._promising(fit, room)]
+    def imitate(self, teacher: Teacher, required: list[Pick], room: float) -> tuple[list[list[Pick]], Array]:
+        """For each output: the required terms and then others in the order of their choice, and their goal.
+
+        Only the differences between classes count, so each aims off by as much as its rivals on a row err.
+        """
+        scores, goals = teacher.scores, teacher.scores.copy()
+        errors, chances = (
+            np.zeros_like(scores),
+            softmax((scores + teacher.intercepts[:, :1]) / 2, axis=0) + 1e-20,
+        )
+        price = (
+            max(_PRICE * scores.var(), _DOUBT * teacher.doubt) * scores.shape[1] * (50 / max(room, 50)) ** 2
+        )
+        fits: dict[int, Regression] = {}
+        for output in [*range(len(scores))] * 2:
+            if len(rivals := np.delete(range(len(scores)), output)):
+                goals[output] = scores[output] + np.average(errors[rivals], 0, chances[rivals])
+            goal = goals[output] - goals[output].mean()
+            fit = (
+                regress(fits[output].picks, goal)
+                if output in fits
+                else self._chosen(goal, required, room, price)
+            )
+            fits[output] = _tuned(fit, goal, _LAST_STEPS)
+            errors[output] = goals[output] - fits[output].residual - scores[output]
+        return [self._extended(fit, room - _size(fit), price) for fit in fits.values()], goals
+
+    def _chosen(self, goal: Array, required: list[Pick], room: float, price: float) -> Regression:
+        """A few terms too many, of which the weakest then go: an early choice may have become needless."""
+        fit = regress(required, goal)
+        while len(fit.picks) < len(required) + TUNED_TERMS + _SPARE:
+            left = min(room - _size(fit) + _SPARE * _SHAPE_SIZE, room - sum(p.family.size for p in required))
+            trials = [regress([*fit.picks, pick], goal) for pick in self._promising(fit, left)]
             trials = [
                 _tuned(trial, goal, _NEW_STEPS * bool(trial.picks[-1].family.drawn), -1) for trial in trials
             ]
@@ -72,8 +101,16 @@ class Student:
             )
             if best is fit or not fit.loss - best.loss > price * best.picks[-1].family.cost:
                 break
-            fit, room = _tuned(best, goal, 1), room - best.picks[-1].family.size
-        return self._extended(_tuned(fit, goal, _LAST_STEPS), room, price)
+            fit = _tuned(best, goal, 1)
+        while _size(fit) > room:
+            picks = fit.picks
+            trials = [regress(picks[:i] + picks[i + 1 :], goal) for i in range(len(required), len(picks))]
+            losses = [
+                _appeal(t.loss - fit.loss, p.family)
+                for t, p in zip(trials, picks[len(required) :], strict=True)
+            ]
+            fit = _tuned(trials[int(np.argmin(losses))], goal, 2)
+        return fit
 
     def _gains(self, residual: Array, explained: Array, room: float) -> Array:
         slopes = self.pool @ residual
@@ -121,6 +158,10 @@ class Student:
             )
             explained += (self.pool @ new) ** 2
         return picks
+
+
+def _size(fit: Regression) -> int:
+    return sum(pick.family.size for pick in fit.picks)
 
 
 def _appeal(gain: float, family: Family) -> float:
