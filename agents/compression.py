@@ -58,7 +58,7 @@ def folded(term: Expression, blocks: Sequence[Primitive]) -> Expression:
 def _fragments(node: Expression, known: set[Primitive]) -> Iterator[tuple[_Fragment, int]]:
     """The connected parts that start at this node, with their number of calls.
 
-    A block holds steps on vectors or scalar functions alone. A vector is judged by all its reductions at
+    A block holds steps on one vector, or scalar functions alone. A vector is judged by all its reductions at
     once, so a block that ended in one would save nothing.
     """
     if not (isinstance(node, Apply) and node.primitive in known and (sort := _sort(node.primitive))):
@@ -74,7 +74,7 @@ def _fragments(node: Expression, known: set[Primitive]) -> Iterator[tuple[_Fragm
 
 def _sort(primitive: Primitive) -> str | None:
     if reads_vectors(primitive):
-        return "step" if primitive.result.shape == "vector" else None
+        return "step" if primitive.result.shape == "vector" and len(primitive.operands) == 1 else None
     return "scalar" if primitive.result.shape == "scalar" else None
 
 

@@ -10,11 +10,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from compose.envs.odds import Odds, Steps
-from compose.envs.prior import Prior
+from compose.envs.prior import Prior, Weights, log_odds
 from compose.primitives.kinds import Array
 from compose.primitives.spec import Primitive
 
-Weights = dict[str, dict[str, float]]
 
 # The spread of a weight before any example. By cross-validation over the fields of the shipped prior, 0.3
 # to 0.45 predict a new field's pipelines equally well. A name has no neighbours to share its evidence with.
@@ -46,7 +45,9 @@ def learn_weights(choices: Sequence[Choice], start: Prior, names: bool = True) -
             counts.setdefault((odds, context), np.zeros(len(odds.rivals)))[odds.places[primitive.name]] += (
                 weight
             )
-    weights: Weights = defaultdict(dict, {cue: dict(marks) for cue, marks in start.weights.items()})
+    weights: dict[str, dict[str, float]] = defaultdict(
+        dict, {cue: dict(marks) for cue, marks in start.weights.items()}
+    )
     for domain in dict.fromkeys(odds.domain for odds, _ in counts):
         own = {key: count for key, count in counts.items() if key[0].domain == domain}
         for cue, mark, change in _changes(own, start, names):
@@ -66,7 +67,8 @@ def _changes(
     chosen = np.concatenate(list(counts.values()))
     totals = np.add.reduceat(chosen, firsts)
     base = np.log(np.concatenate([odds.flat for odds, _ in counts]))
-    base += np.concatenate(list(map(start.log_odds, cue_lists, move_lists)))
+    pairs = zip(cue_lists, move_lists, strict=True)
+    base += np.concatenate([log_odds(start.weights, *pair).sum(axis=0) for pair in pairs])
     named = np.logical_or.outer(*([name.endswith("()") for name in side] for side in (cue_names, mark_names)))
     spreads = np.where(named, NAME_SPREAD, TRAIT_SPREAD)
 

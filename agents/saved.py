@@ -54,8 +54,12 @@ def _pattern(pattern: Any, depth: int = 0) -> Any:
     return pattern
 
 
+_Weights = dict[str, dict[str, Annotated[float, Field(ge=-1e3, le=1e3)]]]
+
+
 class _Prior(BaseModel, strict=True, allow_inf_nan=False):
-    weights: dict[str, dict[str, Annotated[float, Field(ge=-1e3, le=1e3)]]]
+    weights: _Weights
+    hedges: Annotated[list[_Weights], Field(max_length=8)] = []
     values: dict[str, Annotated[list[Setting], Field(max_length=1000)]]
     blocks: Annotated[dict[str, Annotated[Any, AfterValidator(_pattern)]], Field(max_length=50)]
 

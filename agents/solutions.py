@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -14,8 +14,8 @@ from compose.agents.compression import folded, recurring_blocks
 from compose.agents.imitation import Choice, learn_weights, surprise
 from compose.agents.saved import Solution
 from compose.envs.building_blocks import blocks_of
-from compose.envs.odds import Odds
-from compose.envs.prior import Prior, main_operand, settings_of, shipped_prior
+from compose.envs.odds import DOMAINS, Odds
+from compose.envs.prior import Prior, Weights, main_operand, settings_of, shipped_prior
 from compose.envs.traits import reads_vectors
 from compose.primitives.errors import ComposeError
 from compose.primitives.expression import Apply, Const, Expression, Input, Level, fold, nodes
@@ -27,6 +27,7 @@ from compose.primitives.spec import Primitive
 
 _MOST_VALUES = 200  # kept of each parameter, the latest
 _FOLDS = 3
+_NEVER = -20.0  # log odds
 
 
 def anonymous(term: Expression) -> str:
@@ -75,25 +76,42 @@ def usable(solutions: Iterable[Solution], library: Library) -> Iterator[tuple[So
 
 
 def learn_prior(solutions: Iterable[Solution], library: Library, blocks: bool = True) -> Prior:
-    """The shipped prior, moved as far as the solutions warrant."""
-    terms, start = list(usable(solutions, library)), shipped_prior()
-    primitives = _moves(library)
-    patterns = (
-        recurring_blocks([(s.source, s.weight, term) for s, term in terms], primitives) if blocks else {}
-    )
+    """A prior that hedges three bets: the next problem is one of these again, it is a new one of their
+    field, or it is of another field, of which only the shipped prior knows anything.
+    """
+    terms, start, primitives = list(usable(solutions, library)), shipped_prior(), _moves(library)
+    sourced = [(solution.source, solution.weight, term) for solution, term in terms]
+    patterns = recurring_blocks(sourced, primitives) if blocks else {}
     found = list(blocks_of(patterns, primitives))
+    # For a new problem, five solutions of one form are one example, not five.
+    forms = Counter(_form(term) for _, term in terms)
+    distinct = [(_scaled(solution, 1 / forms[_form(term)]), term) for solution, term in terms]
     if found:  # a tree may take a block or its parts, so a term teaches both, at half its weight each
-        halves = [
-            (solution.model_copy(update={"weight": solution.weight / 2}), term) for solution, term in terms
-        ]
-        terms = [*halves, *((solution, folded(term, found)) for solution, term in halves)]
+        terms = [(_scaled(s, 0.5), written) for s, term in terms for written in (term, folded(term, found))]
     values: dict[str, dict[object, Setting]] = defaultdict(dict)
     for solution, term in terms:
         for node in (node for node in nodes(term) if isinstance(node, Apply)):
             for parameter, value in zip(node.primitive.parameters, settings_of(node), strict=True):
                 values[f"{node.primitive.name}.{parameter.name}"][solution.source, value] = value
-    weights = learn_weights(list(_choices(terms, [*primitives, *found], start)), start)
-    return Prior(weights, {name: [*seen.values()][-_MOST_VALUES:] for name, seen in values.items()}, patterns)
+    again = learn_weights(list(_choices(terms, [*primitives, *found], start)), start)
+    field = learn_weights(list(_choices(distinct, primitives, start)), start)
+    latest = {name: [*seen.values()][-_MOST_VALUES:] for name, seen in values.items()}
+    return Prior(again, latest, patterns, [_without(weights, found) for weights in (field, start.weights)])
+
+
+def _form(term: Expression) -> tuple[str, ...]:
+    return tuple(sorted(node.primitive.name for node in nodes(term) if isinstance(node, Apply)))
+
+
+def _scaled(solution: Solution, factor: float) -> Solution:
+    return solution.model_copy(update={"weight": solution.weight * factor})
+
+
+def _without(weights: Weights, blocks: Sequence[Primitive]) -> Weights:
+    """With no chance left for the blocks."""
+    never = {f"{block.name}()": _NEVER for block in blocks}
+    cues = [f"{domain}: {cue}" for domain in DOMAINS for cue in ("always", "any operand") if never]
+    return {**weights, **{cue: {**weights.get(cue, {}), **never} for cue in cues}}
 
 
 def savings(solutions: Sequence[Solution], library: Library) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from compose.envs.building_blocks import steps_in
-from compose.envs.prior import DOUBT, Prior, main_operand
+from compose.envs.prior import DOUBT, Prior, log_odds, main_operand
 from compose.envs.traits import reads_vectors, traits
 from compose.primitives.expression import Apply, Expression
 from compose.primitives.kinds import Array
@@ -14,6 +14,7 @@ from compose.primitives.spec import Primitive
 
 Steps = tuple[Primitive, ...]  # those that made an operand, the last first; () for an input
 
+DOMAINS = ("scalar", "curve", "recording")
 _EXPERTS_MASS = 2.0  # a function that someone chose for the field is likelier than everyday arithmetic
 _RECORDING = 64  # samples; on a shorter curve, filters and spectra mean little, so it has habits of its own
 _VECTOR_MEMORY = 4  # steps that a choice may depend on. On scalars it is 1, since they have so many forms
@@ -44,12 +45,10 @@ class Odds:
         masses = np.array([(1.0 if f.general else _EXPERTS_MASS) / cost(f) for f in self.rivals])
         self.flat: Array = masses / masses.sum()  # the shares before any habit
         self.prior, self._widths = prior, widths
-        self.domain = (
-            ("recording" if max(widths, default=0) >= _RECORDING else "curve") if vectors else "scalar"
-        )
-        self.learnt = any(cue.startswith(f"{self.domain}:") for cue in prior.weights)
+        self.domain = DOMAINS[vectors * (1 + (max(widths, default=0) >= _RECORDING))]
+        self.learnt = bool(self.rivals) and any(cue.startswith(f"{self.domain}:") for cue in prior.weights)
         self._memory = _VECTOR_MEMORY if vectors else 1
-        self._shares: dict[Steps | None, Array] = {}
+        self._forecasts: dict[Steps | None, tuple[Array, Array, Array]] = {}
         self._marks: dict[str, tuple[str, ...]] = {}
 
     def steps(self, operand: Expression) -> Steps:
@@ -62,24 +61,32 @@ class Odds:
         """Each rival's probability after these steps, or with None after any."""
         if not self.learnt:
             return self.flat
-        if steps not in self._shares:
+        return self._forecast(steps)[2]
+
+    def _forecast(self, steps: Steps | None) -> tuple[Array, Array, Array]:
+        """The belief in each set of weights, each one's shares, and the shares that they give together."""
+        if steps not in self._forecasts:
             cues, by_rival, again = self._table
             rows = [cues[cue] for cue in self.cues(steps) if cue in cues]
-            odds = by_rival[rows].sum(axis=0)
-            odds[[self.places[step.name] for step in steps or () if step.name in self.places]] += again[
-                rows
-            ].sum()
-            learnt = self.flat * np.exp(odds - odds.max())
-            self._shares[steps] = DOUBT * self.flat + (1 - DOUBT) * learnt / learnt.sum()
-        return self._shares[steps]
+            odds = by_rival[rows].sum(axis=0)  # (sets, rivals)
+            played = [self.places[step.name] for step in steps or () if step.name in self.places]
+            odds[:, played] += again[rows].sum(axis=0)
+            learnt = self.flat * np.exp(odds - odds.max(axis=1, keepdims=True))
+            each = DOUBT * self.flat + (1 - DOUBT) * learnt / learnt.sum(axis=1, keepdims=True)
+            belief = np.ones(len(each))
+            if self.prior.hedges and steps and steps[0].name in self.places:
+                before, foreseen, _ = self._forecast(steps[1:])
+                belief = before * foreseen[:, self.places[steps[0].name]]
+            self._forecasts[steps] = belief, each, belief @ each / belief.sum()
+        return self._forecasts[steps]
 
     @cached_property
     def _table(self) -> tuple[dict[str, int], Array, Array]:
-        """The cues' rows; their weights summed for each rival; and those of playing a primitive again."""
-        cues = [cue for cue in self.prior.weights if cue.startswith(f"{self.domain}:")]
-        moves = [*self.moves(None), ("again",)]
-        table = np.array([self.prior.log_odds([cue], moves) for cue in cues])
-        return {cue: row for row, cue in enumerate(cues)}, table[:, :-1], table[:, -1]
+        """The cues' rows. By cue and set, the weights summed for each rival, and that of playing it again."""
+        sets = (self.prior.weights, *self.prior.hedges)
+        cues = [*dict.fromkeys(cue for own in sets for cue in own if cue.startswith(f"{self.domain}:"))]
+        table = np.stack([log_odds(own, cues, [*self.moves(None), ("again",)]) for own in sets], axis=1)
+        return {cue: row for row, cue in enumerate(cues)}, table[..., :-1], table[..., -1:]
 
     def cues(self, steps: Steps | None) -> list[str]:
         """What a prior may go by, as in "recording: after step rectifies"."""

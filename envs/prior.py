@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from math import log
@@ -13,7 +13,7 @@ import numpy as np
 
 from compose.envs.building_blocks import Pattern
 from compose.primitives.expression import Apply, Const, Expression
-from compose.primitives.kinds import Choices, Parameter, Range, Setting
+from compose.primitives.kinds import Array, Choices, Parameter, Range, Setting
 from compose.primitives.spec import Primitive
 
 SHIPPED = Path(__file__).with_name("shipped_prior.json")
@@ -22,6 +22,8 @@ SHIPPED = Path(__file__).with_name("shipped_prior.json")
 DOUBT = 0.15
 _BANDWIDTH = 0.06  # of a range: how far a value that was seen vouches for its neighbours
 _UNSEEN_VALUES = 4  # the flat prior over a parameter counts as this many values
+
+Weights = Mapping[str, Mapping[str, float]]
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,14 @@ class Prior:
         weights: By a cue and then a mark of the move, what is added to the move's log odds. See `Odds`.
         values: By "primitive.parameter", the values that it took.
         blocks: By name, the chains that count as one move.
+        hedges: Rival sets of weights. All start out as likely as `weights`, and each step of a chain shifts
+            the belief to those that foresaw it. So a chain is never much dearer than under the best of them.
     """
 
-    weights: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    weights: Weights = field(default_factory=dict)
     values: Mapping[str, Sequence[Setting]] = field(default_factory=dict)
     blocks: Mapping[str, Pattern] = field(default_factory=dict)
-
-    def log_odds(self, cues: Iterable[str], moves: Iterable[Sequence[str]]) -> list[float]:
-        """For each move, given as its marks."""
-        total: dict[str, float] = {}
-        for cue in cues:
-            for mark, weight in self.weights.get(cue, {}).items():
-                total[mark] = total.get(mark, 0.0) + weight
-        return [sum([total.get(mark, 0.0) for mark in marks]) for marks in moves]
+    hedges: Sequence[Weights] = ()
 
     def density(self, primitive: Primitive, settings: Sequence[Setting]) -> float:
         """How many times likelier these settings are than under a flat prior."""
@@ -63,6 +60,14 @@ class Prior:
 def shipped_prior() -> Prior:
     """The habits of signal processing at large, over traits alone. `benchmarks.practice` learns them."""
     return Prior(json.loads(SHIPPED.read_bytes()))
+
+
+def log_odds(weights: Weights, cues: Sequence[str], moves: Sequence[Sequence[str]]) -> Array:
+    """(cues, moves): what each cue adds for each move, given as its marks."""
+    marks = [*dict.fromkeys(mark for move in moves for mark in move)]
+    rows = (weights.get(cue, {}) for cue in cues)
+    table = np.array([[row.get(mark, 0.0) for mark in marks] for row in rows])
+    return table @ np.array([[mark in move for move in moves] for mark in marks], np.float64)
 
 
 def _votes(parameter: Parameter, value: Setting, seen: list[Setting]) -> float:

@@ -75,7 +75,8 @@ class Viewer:
         self._kept: dict[tuple[State, Move | None], State] = {}
 
     def __call__(self, state: State) -> View:
-        view = self._views[state] = self._views.pop(state, None) or self._view(state)
+        known = self._views.pop(state, None)
+        view = self._views[state] = known or self._view(state)
         if len(self._views) * self.slots > _REMEMBERED_SLOTS:
             del self._views[next(iter(self._views))]
         return view

@@ -60,21 +60,15 @@ class GuideCoach:
         turns = len(tasks.parts) if isinstance(tasks, TableTasks) else np.inf
         searches, allowed = first, sum(plan.stages[: number + 1]) * (plan.subject != "your formulas")
         while steps < allowed and searches < first + turns:
-            task = (
-                tasks(searches, _ROWS)
-                if isinstance(tasks, TableTasks)
-                else tasks(searches + 2**20 * plan.seed)
-            )
-            source = task.name if isinstance(tasks, TableTasks) else f"task {searches + 1}"
-            old = [solution for solution in found if solution.source == source]
-            solved = any(solution.weight == 1 for solution in old)
-            effort = 1 if solved else min(1 + searches // turns, _MOST_EFFORT)
-            new, work = self._search(task, source, prior, effort)
-            if sum(solution.weight for solution in new) >= max(
-                (solution.weight for solution in old), default=0
-            ):
-                found = [*(solution for solution in found if solution.source != source), *new]
-            steps, searches = steps + _FIT_STEPS + int(work / _STEP_WORK), searches + 1
+            task, searches = self._task(searches), searches + 1
+            old = [solution for solution in found if solution.source == task.name]
+            solved, passes = any(solution.weight == 1 for solution in old), (searches - 1) // turns
+            if solved and passes > 1:  # a second search may give a likelier term, but a third seldom does
+                continue
+            new, work = self._search(task, prior, 1 if solved else min(1 + passes, _MOST_EFFORT))
+            if _best_weight(new) >= _best_weight(old):
+                found = [*(solution for solution in found if solution.source != task.name), *new]
+            steps += _FIT_STEPS + int(work / _STEP_WORK)
         solutions = (*plan.taught, *found[-_MOST_SOLUTIONS:])
         if last and solutions == last.solutions:
             log = last.facts["log"] | {"steps": steps}
@@ -86,7 +80,12 @@ class GuideCoach:
             log = {"steps": steps, "training": round(training, 3), "held_out": round(held_out, 3)}
         return SavedAgent("guide", facts={"log": log, "searches": searches}, prior=prior, solutions=solutions)
 
-    def _search(self, task: Task, source: str, prior: Prior, effort: float) -> tuple[list[Solution], float]:
+    def _task(self, number: int) -> Task:
+        if isinstance(tasks := self._source.task, TableTasks):
+            return tasks(number, _ROWS)
+        return tasks(number + 2**20 * self.plan.seed)._replace(name=f"task {number + 1}")
+
+    def _search(self, task: Task, prior: Prior, effort: float) -> tuple[list[Solution], float]:
         """The terms of a fit that clearly pay their charge, and the work that they took."""
         agent = _Watched(prior=prior)
         model, _ = quiet_fit(self.plan, task, agent, effort)
@@ -99,5 +98,11 @@ class GuideCoach:
                 share = (game.gain(State((), term, 0)) - game.grammar.charge(term)) / game.full_score
                 if share > _FAINT:
                     weight = round(min(share / _CLEAR, 1), 2)
-                    found.append(Solution(source=source, formula=anonymous(term), width=width, weight=weight))
+                    found.append(
+                        Solution(source=task.name, formula=anonymous(term), width=width, weight=weight)
+                    )
         return sorted(found, key=lambda solution: -solution.weight)[:2], game.work
+
+
+def _best_weight(solutions: list[Solution]) -> float:
+    return max((solution.weight for solution in solutions), default=0.0)

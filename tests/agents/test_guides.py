@@ -1,5 +1,8 @@
 """What a guide learns from solutions: habits, parameters and building blocks."""
 
+from dataclasses import replace
+from math import log
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -130,3 +133,12 @@ def test_a_planted_pipeline_labels_the_unlabelled_recordings():
         values = evaluate(read_formula(task.formula, LIBRARY), {"x": task.X_test.to_numpy()})
         assert area(task.y_test, values) == 1
         assert sorted([*task.X.index, *task.X_test.index]) == list(range(60))
+
+
+def test_a_habit_however_strong_costs_another_fields_pipeline_little():
+    habitual = prior_of(ENVELOPES * 20)
+    pipeline = read_formula("centroid(spectrum(diff(despike(normalise(x)))))", LIBRARY)
+    unhedged, hedged, default = (
+        grammar_of(prior).charge(pipeline) for prior in (replace(habitual, hedges=()), habitual, None)
+    )
+    assert hedged < default + log(3) + 0.2 < unhedged - 1
