@@ -94,7 +94,7 @@ def test_what_is_tuned_is_what_is_printed(library, size):
         assert np.std(evaluate(term, course.rows.inputs) / change - values) < 0.02 * values.std()
         step = rng.normal(0, 1e-3, len(start)).astype(np.float32)
         moved = family.evaluate(parameters + step)[0] - values
-        assert np.median(np.abs(moved - step @ slopes)) < 0.05 * np.median(np.abs(moved))
+        assert np.abs(moved - step @ slopes).mean() < 0.05 * np.abs(moved).mean()
     assert {family.spec for family in tuned} == {s for s in library.primitives.values() if s.learner}
 
 
