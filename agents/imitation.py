@@ -14,7 +14,6 @@ from compose.envs.prior import Prior, Weights, log_odds
 from compose.primitives.kinds import Array
 from compose.primitives.spec import Primitive
 
-
 # The spread of a weight before any example. By cross-validation over the fields of the shipped prior, 0.3
 # to 0.45 predict a new field's pipelines equally well. A name has no neighbours to share its evidence with.
 TRAIT_SPREAD, NAME_SPREAD = 0.3, 0.6

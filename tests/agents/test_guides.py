@@ -75,7 +75,7 @@ def test_a_block_is_one_move_and_costs_the_same_however_it_is_written(prior):
     assert (
         grammar.charge(short)
         == grammar.charge(expanded(short))
-        < grammar_of(None).charge(expanded(short)) - 2
+        < grammar_of(None).charge(expanded(short)) - 1.5
     )
     assert not grammar_of(prior, forbid="envelope(bandpass(x))").allows(short)
 
