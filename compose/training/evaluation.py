@@ -82,7 +82,7 @@ def evaluate(plan: Plan, trained: SavedAgent, count: int, progress: Callable[[fl
         return None
     default, own = (pd.DataFrame(results) for results in fits.values())
     groups = names if len(set(names)) >= _FEWEST_GROUPS else range(len(names))
-    gain = _interval(own.test_score - default.test_score, groups)
+    gain = np.clip(_interval(own.test_score - default.test_score, groups), -1, 1).tolist()
     times = np.exp(_interval(np.log(own.seconds.clip(1e-3) / default.seconds.clip(1e-3)), groups)).tolist()
     use, sentence = verdict(gain, times, len(names))
     return {
