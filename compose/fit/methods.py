@@ -13,6 +13,7 @@ from compose.fit.metrics import CutoffRule
 from compose.fit.scorecard import MOST_POINTS
 from compose.model import Model
 from compose.primitives.kinds import Array
+from compose.primitives.library import Library
 
 if TYPE_CHECKING:
     from compose.fit.evaluation import Folds
@@ -70,8 +71,10 @@ def _data(model: Model, search: SearchReport, counts: Array, weighted: bool) -> 
         yield f"We left out {_listed(search.left_out)} beforehand, as unfit to be inputs."
     if search.copies:
         yield f"Rows that repeated another were counted once, which set aside {search.copies:,}."
-    if not set(model.schema.columns) <= set(model.complete):
+    if any(not field.layout and field.columns[0] not in model.complete for field in model.schema.fields):
         yield "A missing number was replaced by its column's median, and missingness could be a term."
+    if any(field.layout and not set(field.columns) <= set(model.complete) for field in model.used.fields):
+        yield "A gap in a curve was filled from that curve's own values."
 
 
 def _fitting(model: Model, settings: Settings, search: SearchReport) -> Iterator[str]:
@@ -84,9 +87,14 @@ def _fitting(model: Model, settings: Settings, search: SearchReport) -> Iterator
         cap = f", at most {settings.max_nodes} nodes" if settings.max_nodes else ""
         yield (
             f"With {software} we searched for the terms of {_MODELS[model.link]} among compositions of "
-            f"{_listed(model.library)} (agent {player}, effort {settings.effort:g}, seed "
+            f"{_listed(Library(model.library))} (agent {player}, effort {settings.effort:g}, seed "
             f"{settings.random_state}{cap}); {_count(search.candidates, 'candidate')} were scored."
         )
+        if model.library.shapes:
+            yield (
+                "Shapes were learnt from the training rows, and the terms were chosen and tuned to imitate a "
+                "ridge regression on many such shapes, on those rows and on mixed and warped copies of them."
+            )
         if search.interrupted:
             yield "The search was cut short."
     for verb, formulas in (("started from", settings.hints), ("had to include", settings.required)):

@@ -24,9 +24,9 @@ from compose.primitives.kinds import IMAGE
 from compose.primitives.matching import Matching
 from compose.primitives.spec import Primitive
 
-_REAL_ROWS, _ALL_ROWS = 1500, 1200  # the most real ones, and the least with their copies
+_REAL_ROWS, _ALL_ROWS = 1500, 1000  # the most real ones, and the least with their copies
 _VALUES = 2**25  # of the real rows: long recordings leave room for fewer
-_DRAWN = 40  # shapes of each primitive at each step, for one channel
+_DRAWN = 40  # shapes of each primitive at the finest step, for one channel
 _WIDEST = 3  # times as many
 _WHOLE = {Matching.TEMPLATE: Template, Matching.LIKENESS: Likeness}
 _LONGEST_WHOLE = 20_000  # values of one shape; a model file has room for a hundred such
@@ -72,7 +72,7 @@ class Course:
             self.families.append(family)
             if halted():
                 break
-        self._groups = grouped((item for family in self.families for item in family.features()), real)
+        self._groups = grouped(self.families, real)
         self.teacher = teach(self._groups, self.problem) if self._groups else None
 
     @property
@@ -126,7 +126,7 @@ class Course:
         """Teach again, with terms that a search has found and that have paid their charges."""
         found = [self._fixed("found", term) for term in terms if not self._directed(term)]
         self.families += found
-        self._groups += grouped((item for family in found for item in family.features()), self.problem.rows)
+        self._groups += grouped(found, self.problem.rows)
         self.teacher = teach(self._groups, self.problem) if found else self.teacher
 
     def frontier(self, names: Names) -> list[Step]:
@@ -135,9 +135,9 @@ class Course:
         chosen, goals = student.imitate(self.teacher, first, self.room)
         return Writer(self.teacher, goals, self.problem, names).frontier(chosen, len(first))
 
-    def _fixed(self, group: str, term: Expression, sign: int = 0) -> Fixed:
+    def _fixed(self, group: str, term: Expression, sign: int = 0, share: float = 1.0) -> Fixed:
         values = evaluate_all([term], self.rows.inputs, len(self.rows))
-        return Fixed(group, values, [partial(_itself, term)], term.size, sign=sign)
+        return Fixed(group, values, [partial(_itself, term)], term.size, sign, share)
 
     def _directed(self, term: Expression) -> bool:
         return any(self.problem.schema.by_name[name].direction for name in input_names(term))
@@ -153,9 +153,9 @@ class Course:
             elif field.role != "vector":
                 yield self._fixed("columns", Input(field.name), field.direction * single)
             else:
-                terms = list(filter(grammar.allows, plain_reductions(grammar, Input(field.name))))
+                terms = list(filter(grammar.legal, plain_reductions(grammar, Input(field.name))))
                 terms = self._beyond_rounding(terms, field.name)
-                yield from (self._fixed("reductions", term) for term in terms)
+                yield from (self._fixed("reductions", term, share=0.2) for term in terms)
         hints = (hint for hint in grammar.hints if hint not in required and not self._directed(hint))
         yield from (self._fixed("hints", hint) for hint in hints)
 

@@ -27,6 +27,7 @@ class Family(ABC):
     values: Array  # (drawn terms, rows)
     size: int  # the nodes that a term adds to a program
     cost: float = 1.0  # how many times dearer the expert made it
+    share: float = 1.0  # of the teacher's variance, which its group has before the evidence is in
     sign: int = 0  # that a stated direction demands of the weight
     damping: float = 1.0  # of a step in tuning; 0 if there is nothing to tune
 
@@ -56,6 +57,7 @@ class Fixed(Family):
     builders: Sequence[Callable[[Namer], Expression]]
     nodes: int
     sign: int = 0
+    share: float = 1.0
 
     damping = 0.0
 

@@ -23,6 +23,8 @@ MODES = {
     Matching.PREVALENCE: kernels.PREVALENCE,
 }
 _LONGEST = 0.85  # of the recording; a longer shape has nowhere to slide
+_FEWER = 0.4  # the power of the step by which fewer shapes are drawn: long ones are more alike
+_BLIND = 0.7  # the share of filters that ignore a curve's level
 _FLOOR = 0.05  # of a window's usual spread: the ripples of a flat stretch resemble nothing
 _NEAREST_DAMPING = 10.0  # keeps such a shape like the stretch that it was cut from, at no cost in accuracy
 _NO_SLOPES = np.empty((0, 0), np.float32)
@@ -43,7 +45,7 @@ class Scale(NamedTuple):
 def sliding_families(
     specs: Mapping[Primitive, Matching], field: Field, rows: Rows, count: int, rng: np.random.Generator
 ) -> Iterator[Family]:
-    """For each primitive, at each step that suits the input, `count` shapes."""
+    """For each primitive, at each step that suits the input, up to `count` shapes."""
     x, side = rows.inputs[field.name], isqrt(field.width)
     centre, unit = float(x[: rows.real].mean()), float(x[: rows.real].std()) or 1.0
     x = (
@@ -77,7 +79,9 @@ class Sliding(Family):
         self.spec, self.matching, self.scale = spec, matching, scale
         self.group, self.size = spec.name, spec.nodes + 1 + TERM_OVERHEAD
         self.damping = _NEAREST_DAMPING if matching is Matching.NEAREST else 1.0
-        count *= 1 + (matching is Matching.PREVALENCE)  # these have a level to draw too
+        if matching is Matching.PREVALENCE:  # on their own, these make by far the best teacher
+            count, self.share = 4 * count, 3.0
+        count = int(count / scale.step**_FEWER) + 1
         cuts = rng.choice(scale.starts, (max(count, 128), 1)) + scale.taps.ravel()
         windows = scale.cells[cuts, rng.integers(real, size=(len(cuts), 1))]
         self.floor = float(short(np.array(_FLOOR * 3 * windows.std(axis=1).mean() + 1e-4)))
@@ -87,7 +91,8 @@ class Sliding(Family):
         if matching in (Matching.RESPONSE, Matching.PREVALENCE):
             drawn = rng.standard_normal((count, POINTS), np.float32)
         if matching is not Matching.NEAREST:
-            drawn = drawn - drawn.mean(axis=1, keepdims=True)
+            blind = rng.random((count, 1), np.float32) < (1 if matching is Matching.RESEMBLANCE else _BLIND)
+            drawn = drawn - blind * drawn.mean(axis=1, keepdims=True)
             drawn /= np.linalg.norm(drawn, axis=1, keepdims=True) + 1e-20
         if matching is Matching.PREVALENCE:  # the ramp is as wide as a typical output
             outputs = drawn @ windows.T

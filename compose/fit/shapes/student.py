@@ -13,7 +13,7 @@ from compose.primitives.kinds import Array
 
 TUNED_TERMS = 5  # as many as 50 nodes hold. Further terms stay as drawn, since many rough ones do as well
 _NEW_STEPS, _LAST_STEPS = 3, 5  # of Levenberg and Marquardt's method: for a new term, and for all at the end
-_DAMPING = 0.3
+_DAMPING = 0.6  # from 0.3 to 1 do alike; at 0.1 shapes start to fit the copies themselves
 _DOUBT = 0.005  # and the share of the teacher's own uncertainty; six times this costs 0.005 of accuracy
 _TWIN = 0.98  # a term of which the chosen ones explain more is no new one
 _RIDGE = 0.5  # in rows

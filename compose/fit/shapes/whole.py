@@ -16,6 +16,7 @@ from compose.primitives.spec import Primitive
 
 _SPANNING = 200  # real rows
 _DIRECTIONS = 40  # of the values, and as many of their changes, which hold what is fine in a spectrum
+_SHARE = 0.25  # most curves are not in step with each other, and the evidence soon shows it of those that are
 _RIDGE = 0.01  # of a direction's mean variance
 
 
@@ -55,7 +56,7 @@ class Recordings:
 class Template(Family):
     """Its parameters weigh the directions."""
 
-    damping = 0.1
+    damping, share = 0.1, _SHARE
 
     def __init__(self, spec: Primitive, whole: Recordings) -> None:
         self.spec, self.whole, self.values = spec, whole, np.empty((0, len(whole.x)), np.float32)
@@ -105,6 +106,7 @@ class Likeness(Family):
             (spec.name, len(whole.vectors)),
             spec.nodes + len(whole.vectors) + TERM_OVERHEAD,
         )
+        self.share = 1.0 if whole.image else _SHARE
         self._squares = np.einsum("nt,nt->n", whole.x, whole.x)
         self._unit = (
             float(np.sqrt(self._squares[: whole.real].mean())) or 1.0
