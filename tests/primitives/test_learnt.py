@@ -177,3 +177,9 @@ def test_what_cannot_be_stored_is_refused():
     for source, message in faults.items():
         with pytest.raises(ComposeError, match=message):
             ComposeClassifier([source]).fit(*stepped(20, 0))
+
+
+def test_random_walks_teach_nothing():
+    walks = np.random.default_rng(0).normal(size=(4, 30, 24)).cumsum(axis=2)
+    fits = [ComposeClassifier("signal", effort=0.01).fit(X, np.arange(30) % 2) for X in walks]
+    assert sum(fitted.search_.found for fitted in fits) <= 1
