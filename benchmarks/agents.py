@@ -26,7 +26,7 @@ from compose.agents.guided import Guided
 from compose.agents.policies import greedy_values, random_values
 from compose.agents.saved import SavedAgent, shipped
 from compose.envs.game import Game
-from compose.envs.planted import Task, area
+from compose.envs.planted import Goal, Task, area
 from compose.envs.prior import Prior
 from compose.envs.suites import SIZE, TIERS
 from compose.primitives.expression import evaluate
@@ -54,7 +54,9 @@ def recordings(family: str, instance: int, rows: int = 100) -> Task:
     X_test, y_test, _, _ = pipelines.task(family, instance, 600, 99, FAMILIES)
     inputs = {name: X_test.filter(regex=f"^{name}_").to_numpy() for name in vectors}
     own = area(y_test, evaluate(parse(formula, LIBRARY.primitives, dict.fromkeys(vectors, "vector")), inputs))
-    return Task(family, X, y, X_test, y_test, goal=max(own, 1 - own) - 0.03, settings={"vectors": vectors})
+    return Task(
+        family, X, y, X_test, y_test, goal=Goal(max(own, 1 - own) - 0.03), settings={"vectors": vectors}
+    )
 
 
 def guide_plan(half: int, quick: bool) -> Plan:
@@ -162,7 +164,7 @@ def suites(quick: bool) -> Rows:
         env: Any = gymnasium.make("compose/Tasks-v0", suite=suite, held_out=True, scored=False).unwrapped
         env.reset(options={"task": number})
         case = {"suite": suite, "task": number}
-        yield {**case, "agent": "planted", "is_success": True, "return": env.best_return}
+        yield {**case, "agent": "planted", "return": env.best_return}
         for name, values in players.items():
             if name != "q" or suite.startswith("pipelines"):
                 game, scored = Game(env.game.board, stock=env.game.stock), name == "greedy" or None

@@ -101,21 +101,24 @@ def steps_in(primitive: Primitive) -> list[Primitive]:
     return parts_of(primitive)[::-1]
 
 
-def expanded(expression: Expression) -> Expression:
-    """With each block replaced by its parts."""
+def expanded(expression: Expression, known: dict[Expression, Expression] | None = None) -> Expression:
+    """With each block replaced by its parts. `known` remembers each node's result."""
 
     def visit(node: Expression, arguments: list[Expression]) -> Expression:
         if not isinstance(node, Apply):
             return node
         body = node.primitive.function
-        return body.filled(arguments) if isinstance(body, Body) else Apply(node.primitive, tuple(arguments))
+        if isinstance(body, Body):
+            return body.filled(arguments)
+        return node if tuple(arguments) == node.arguments else Apply(node.primitive, tuple(arguments))
 
-    return fold(expression, visit)
+    return fold(expression, visit, known)
 
 
-def as_blocks(node: Expression, blocks: Iterable[Primitive]) -> Iterator[Apply]:
+def as_blocks(node: Apply, blocks: Iterable[Primitive]) -> Iterator[Apply]:
     """The ways to write this node as one call of a block."""
     for block in blocks:
-        arguments = block.function.match(node)  # type: ignore[attr-defined]
+        body: Any = block.function
+        arguments = body.expression.primitive.name == node.primitive.name and body.match(node)
         if arguments and not all(isinstance(argument, Const) for argument in arguments):
             yield Apply(block, arguments)

@@ -13,7 +13,7 @@ import pandas as pd
 from compose.envs import simulated
 from compose.envs.board import Board
 from compose.envs.grammar import Grammar
-from compose.envs.planted import Task, renamed
+from compose.envs.planted import Goal, Task, renamed
 from compose.envs.problem import Problem
 from compose.envs.scoring.bank import Bank
 from compose.envs.stock import leaves
@@ -29,7 +29,7 @@ FEWEST_ROWS = 30
 _ROWS = 300  # of one task, half of them for its test
 _DRAWS = 6  # formulas, of which the one that parts the rows most clearly is planted
 _TRIES = 100
-_GOAL = 0.97  # test AUC
+_GOAL = Goal(auc=0.97)
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,7 @@ class Grammar(Rules):
         self._odds_of = {spec.name: odds for odds in self._odds for spec in odds.rivals}
         self._setting_charges: dict[tuple[Primitive, tuple[Setting, ...]], float] = {}
         self._move_charges: dict[object, float] = {}
+        self._expanded: dict[Expression, Expression] = {}
         self._charges: dict[Expression, float] = {}
         self._hinted = {node: self.column_charge for node in nodes(*self.hints) if isinstance(node, Apply)}
         self._hinted |= dict.fromkeys(self._hinted.keys() & self.hints, HINT_CHARGE)
@@ -158,7 +159,7 @@ class Grammar(Rules):
 
     def expanded(self, expression: Expression) -> Expression:
         """In the library's own primitives, with no building block."""
-        return expanded(expression) if self.blocks else expression
+        return expanded(expression, self._expanded) if self.blocks else expression
 
     def charge(self, expression: Expression) -> float:
         """Minus the log of the expression's prior; infinite if it holds a forbidden nesting."""
@@ -170,7 +171,7 @@ class Grammar(Rules):
 
     def _charge(self, node: Apply) -> float:
         """That of its cheapest description, however it is written."""
-        if self.blocks and (plain := expanded(node)) != node:
+        if self.blocks and (plain := self.expanded(node)) != node:
             return self.charge(plain)
         banned = self.forbidden.get(node.primitive.name)
         if banned and any(
@@ -212,7 +213,7 @@ class Grammar(Rules):
 
     def forget(self) -> None:
         super().forget()
-        for remembered in (self._charges, self._move_charges, self._setting_charges):
+        for remembered in (self._charges, self._expanded, self._move_charges, self._setting_charges):
             remembered.clear()
 
 

@@ -22,7 +22,6 @@ _BINARY = {"multiply": 0.33, "divide": 0.22, "subtract": 0.2, "add": 0.17, "min"
 _UNARY = {"square": 0.35, "abs": 0.2, "sqrt": 0.15, "log": 0.15, "exp": 0.15}
 _RANGES = np.array([[-1, 1], [-1, 1], [0.5, 5], [0.5, 5], [1, 3], [0.1, 2], [1, 10]])
 _TEST_ROWS = 2000
-LAW_GOAL = 0.995  # test AUC: a weighted sum of the right inputs stays below it
 _HELD_OUT = 5  # one formula in so many is kept for evaluation
 
 # The benchmark's rules are never drawn, in any disguise that `fingerprint` sees through.
@@ -39,6 +38,16 @@ _FRESH_RULES = (
 )  # fmt: skip
 
 
+class Goal(NamedTuple):
+    """What a program must reach on the test rows for the planted formula to count as found."""
+
+    auc: float = 0.0
+    accuracy: float = 0.0
+
+
+LAW_GOAL = Goal(accuracy=0.97)  # not an AUC, which would mark the right law down for being a yes-or-no rule
+
+
 class Task(NamedTuple):
     """Rows to learn from, and other rows to be judged on."""
 
@@ -49,13 +58,18 @@ class Task(NamedTuple):
     y_test: Array
     nodes: int = 0  # of the planted formula, if there is one
     formula: str = ""  # that formula, on this table's columns
-    goal: float | None = None  # the test AUC at which the formula counts as found
+    goal: Goal | None = None
     settings: Mapping[str, Any] = {}  # the table's own `vectors`, `columns` or `primitives`
 
-    def judged(self, test_score: float) -> dict[str, Any]:
-        return {"test_score": test_score} | (
-            {} if self.goal is None else {"is_success": test_score >= self.goal}
-        )
+    def judged(self, log_odds: Array) -> dict[str, Any]:
+        """Of the test rows: the AUC as `test_score`, and where there is a goal, `is_success`."""
+        auc, accuracy = area(self.y_test, log_odds), np.mean((log_odds > 0) == self.y_test)
+        if self.goal is None:
+            return {"test_score": auc}
+        return {
+            "test_score": auc,
+            "is_success": bool(auc >= self.goal.auc and accuracy >= self.goal.accuracy),
+        }
 
 
 def area(labels: Array, scores: Array) -> float:

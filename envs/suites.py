@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from compose.envs import simulated
-from compose.envs.planted import LAW_GOAL, Task, area, renamed
+from compose.envs.planted import LAW_GOAL, Goal, Task, area, renamed
 from compose.primitives.expression import evaluate, input_names
 from compose.primitives.formula import parse, to_text
 from compose.primitives.library import Library
@@ -56,4 +56,4 @@ def _pipeline(family: str, rng: np.random.Generator) -> Task:
     parts = table[:_RECORDINGS], labels[:_RECORDINGS], table[_RECORDINGS:], labels[_RECORDINGS:]
     own = area(parts[3], evaluate(pipeline, {"x": parts[2].to_numpy()}))
     settings = {"primitives": library, "vectors": simulated.VECTORS}
-    return Task(family, *parts, pipeline.size, formula, max(own, 1 - own) - _MARGIN, settings)
+    return Task(family, *parts, pipeline.size, formula, Goal(max(own, 1 - own) - _MARGIN), settings)

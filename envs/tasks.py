@@ -12,7 +12,7 @@ from compose.envs.game import Game
 from compose.envs.grammar import Grammar
 from compose.envs.moves import State
 from compose.envs.paper import PaperGame
-from compose.envs.planted import Task, area
+from compose.envs.planted import Task
 from compose.envs.prior import Prior
 from compose.envs.problem import Problem
 from compose.primitives.errors import ComposeError
@@ -65,15 +65,14 @@ class Judge:
 
     def __init__(self, task: Task, game: Game) -> None:
         self._task, self._game = task, game
-        self._scores: dict[object, float] = {}
+        self._results: dict[object, dict[str, Any]] = {}
 
     def __call__(self, state: State) -> dict[str, Any]:
-        """The AUC as `test_score`, and where a formula was planted, `is_success`."""
-        if (key := (state.kept, state.current)) not in self._scores:
-            program = self._game.program(state)
-            score = area(self._task.y_test, program.evaluate(self._inputs)) if program.terms else 0.5
-            self._scores[key] = score
-        return self._task.judged(self._scores[key])
+        if (key := (state.kept, state.current)) not in self._results:
+            program, rows = self._game.program(state), len(self._task.y_test)
+            log_odds = program.evaluate(self._inputs) if program.terms else np.zeros(rows)
+            self._results[key] = self._task.judged(log_odds)
+        return self._results[key]
 
     @cached_property
     def _inputs(self) -> Inputs:

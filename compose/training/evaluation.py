@@ -19,7 +19,7 @@ from compose.agents.saved import SavedAgent
 from compose.agents.solutions import learn_prior, usable
 from compose.envs.dreams import planted_formula
 from compose.envs.game import Game
-from compose.envs.planted import Task, area
+from compose.envs.planted import Task
 from compose.envs.tasks import Judge
 from compose.fit import search
 from compose.model import Model
@@ -50,7 +50,7 @@ def fit_with(plan: Plan, task: Task, agent: Agent | str, effort: float = 1.0) ->
     began = time.process_time()
     model, _ = quiet_fit(plan, task, agent, effort)
     seconds = time.process_time() - began
-    return task.judged(area(task.y_test, model.decision_function(task.X_test))) | {"seconds": seconds}
+    return task.judged(model.decision_function(task.X_test)) | {"seconds": seconds}
 
 
 def play_alone(task: Task, game: Game, values: Values, episodes: int, scored: bool | None = None) -> Result:
