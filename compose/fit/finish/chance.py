@@ -9,11 +9,17 @@ from compose.fit.finish.terms import Terms, standardise
 from compose.primitives.expression import Apply
 from compose.primitives.kinds import Array
 
-LEVEL = 0.15  # lenient, since a formula on a faint signal is still of use, and its terms are called tentative
+_LEVEL = 0.15  # lenient: a formula on a faint signal is still of use, and its terms are called tentative
+_LEVEL_FOR_VECTORS = 0.1  # a long search on recordings adds a few false finds of its own
 _DRAWS = 999
 _DRAWN_VALUES = 2**22  # held at once
 _BOWL_CHARGE = 1.5  # nats; risk that is high at both ends is rarer than a trend
 _SHRINKAGE = 0.75  # a gain counts for this much under a prior of three times its own variance
+
+
+def beaten(terms: Terms, problem: Problem, rng: np.random.Generator) -> bool:
+    vectors = any(values.ndim > 1 for values in problem.inputs.values())
+    return p_value(terms, problem, rng) <= (_LEVEL_FOR_VECTORS if vectors else _LEVEL)
 
 
 def p_value(terms: Terms, problem: Problem, rng: np.random.Generator) -> float:

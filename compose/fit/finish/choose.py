@@ -37,7 +37,7 @@ def finish(
     if len(terms) and terms.sizes.min() <= room:
         best = chooser.best(prior)
         certain = best.evidence - null.evidence > (_BEYOND_DOUBT_IF_PROVEN if best.proven else _BEYOND_DOUBT)
-        if required or certain or chance.p_value(terms, problem, rng) <= chance.LEVEL:
+        if required or certain or chance.beaten(terms, problem, rng):
             reference = best
     return Projector(terms, reference, prior, problem, whole, required, rng).frontier(room)
 
