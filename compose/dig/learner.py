@@ -1,5 +1,6 @@
 """Learners: Compose's own search, or any scikit-learn classifier, behind one call."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -110,6 +111,9 @@ def _search(
 ) -> Opinion:
     from compose.fit.search import fit_soft
 
+    # A learnt shape belongs to its own round's model, so a term that calls one is not carried.
+    known = set(Library(settings.primitives))
+    found = [term for term in found if set(re.findall(r"(\w+)\(", term)) <= known]
     try:
         chosen = replace(settings, hints=[*(settings.hints or ()), *found], random_state=seed)
         model, _ = fit_soft(features.iloc[lesson.rows], lesson.target, lesson.weight, chosen)

@@ -7,7 +7,11 @@ from PIL import Image
 
 from compose import ComposeError
 from compose.dig import DigProject, recordings
+from compose.dig.learner import Lesson, searching
+from compose.fit import search
+from compose.fit.settings import Settings
 from compose.primitives.cells import Cell
+from tests.primitives.test_learnt import hidden
 
 
 @pytest.fixture
@@ -33,6 +37,24 @@ def test_files_are_read_once_and_an_anomaly_without_one_is_dug_first(dig, loud, 
     assert "x_1" in site.state.ranking.about["formula"]
     assert site.next(1)["id"].tolist() == ["r1"]
     assert set(site.next(8)["id"]) <= targets
+
+
+def test_a_site_learns_shapes_anew_each_round_and_carries_its_other_terms(start, tmp_path, monkeypatch):
+    X, y = hidden(80, 0)
+    frame = pd.DataFrame({"id": [f"r{i}" for i in range(80)], "x": list(X), "grade": 0.1 + 0.6 * y})
+    site, targets = (
+        start(frame, primitives="signal", learner="compose", effort=0.02),
+        set(frame["id"][y == 1]),
+    )
+    for _ in range(2):
+        site.record({id: id in targets for id in site.next(10)["id"]})
+        site = DigProject.open(tmp_path / "site0.db")
+        assert "learnt from the training rows" in site.state.ranking.about["description"]
+    hints, fit_soft = [], search.fit_soft
+    monkeypatch.setattr(search, "fit_soft", lambda *given: hints.append(given[3].hints) or fit_soft(*given))
+    lesson = Lesson(np.arange(80), y, np.ones(80))
+    searching(Settings("signal"), 0.02)(frame[["x"]], lesson, 0, ["nearest1(x)", "std(diff(x))"])
+    assert hints == [["std(diff(x))"]]
 
 
 def test_a_long_table_gives_one_anomaly_an_id(dig, loud):

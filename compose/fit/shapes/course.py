@@ -38,9 +38,7 @@ _CONVINCING = 3.5  # that the teacher must gain on left-out rows; random labels 
 _CONFIRMING = 1.0  # the same, where the search's own test against chance has passed too
 _PLAINNESS = 0.15  # of the labels' own: what a formula without shapes may lose, and still be preferred
 _CHEAPEST_LAW = 15.0  # the least that a searched formula takes, with its charges, to describe two classes
-_HOPE = (
-    8  # the search gets the share of the labels' nats that the teacher leaves, to this power, of its effort
-)
+_HOPE = 8  # the search's share of its effort is that of the nats which the teacher leaves, to this power
 
 
 class Course:
