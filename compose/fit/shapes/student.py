@@ -17,7 +17,7 @@ _DAMPING = 0.6  # from 0.3 to 1 do alike; at 0.1 shapes start to fit the copies 
 _DOUBT = 0.005  # and the share of the teacher's own uncertainty; six times this costs 0.005 of accuracy
 _TWIN = 0.98  # a term of which the chosen ones explain more is no new one
 _RIDGE = 0.5  # in rows
-_SPARE, _SHAPE_SIZE = 4, 9  # terms that are chosen beyond the room, and the nodes of each
+_SPARE, _SHAPE_SIZE = 2, 9  # terms that are chosen beyond the room, and the nodes of each
 _PRICE = 0.001  # the share of the teacher's variance that a term must explain; less where there is more room
 
 
