@@ -25,7 +25,7 @@ bench: .venv/.core
 bench-all: bench .venv/.dev
 	$(BIN)/python -m benchmarks.dig
 	$(BIN)/python -m benchmarks.agents
-	$(BIN)/python -m benchmarks.knowledge $(if $(SONAR),--sonar $(SONAR))
+	$(BIN)/python -m benchmarks.knowledge
 
 .venv/.core: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv

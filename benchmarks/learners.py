@@ -97,6 +97,13 @@ LEARNERS: dict[str, Learner] = {
             after="laws-compose",
         ),
         *(Learner(f"laws-{_key(a)}", f"Compose, {a}", "ours:on_laws", {"agent": a}) for a in YARDSTICKS),
+        Learner(  # about as many candidates as MCTS scores by default
+            "laws-greedy-less",
+            "Compose, greedy",
+            "ours:on_laws",
+            {"agent": "greedy", "effort": 0.25},
+            budget="effort 0.25",
+        ),
         Learner("laws-hroch", "HROCH", "rivals:hroch", {"seconds": 1.4, "instructions": 12}, "hroch"),
         Learner(
             "laws-operon",
