@@ -69,7 +69,7 @@ def test_kills_at_random_moments_lose_no_acknowledged_result(start, survey, laun
     assert finish(launch("record", "site0.db", f"{waiting.pop()}=empty")) == 0
     duration = time.perf_counter() - began
 
-    for _ in range(200 if soak else 6):
+    for turn in range(200 if soak else 6):
         results = (
             {waiting.pop(): rng.choice(["target", "empty"]) for _ in range(3)} if rng.random() < 0.6 else {}
         )
@@ -78,7 +78,10 @@ def test_kills_at_random_moments_lose_no_acknowledged_result(start, survey, laun
             if results
             else ["next", "site0.db", "-n2"]
         )
-        code = finish(launch(*command), within=rng.uniform(0.1, 1.3) * duration)
+        began = time.perf_counter()
+        code = finish(launch(*command), within=(rng.uniform(0.1, 1.3) if turn else 0.05) * duration)
+        if code == 0 and results:  # the first timing may have fallen in a busy moment
+            duration = min(duration, time.perf_counter() - began)
         assert code in (0, -9)
         killed += code == -9
         acknowledged |= results if code == 0 else {}

@@ -84,10 +84,13 @@ def test_a_known_munition_matches_and_a_scaled_one_matches_in_shape(gates):
 
 
 def test_fifty_labels_and_the_library_beat_a_forest(site):
-    dug = simulate_site(50, 3, target_share=0.2)
-    X, X_test = dug.filter(regex=r"^L\d_"), site.filter(regex=r"^L\d_")
+    def error(learner, seed):
+        dug = simulate_site(50, seed, target_share=0.2)
+        learner.fit(dug.filter(regex=r"^L\d_"), dug.target)
+        return 1 - roc_auc_score(site.target, learner.predict_proba(site.filter(regex=r"^L\d_"))[:, 1])
+
     ours, forest = (
-        1 - roc_auc_score(site.target, learner.fit(X, dug.target).predict_proba(X_test)[:, 1])
+        sum(error(learner, seed) for seed in range(5))  # one draw of fifty labels can go either way
         for learner in (ComposeClassifier("uxo", vectors=VECTORS), RandomForestClassifier(random_state=0))
     )
     assert ours < forest

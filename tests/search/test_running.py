@@ -19,6 +19,14 @@ from compose.agents.mcts import MCTS
 X, y = planted("ratio", 1, 200, noise=0.1)
 
 
+@pytest.fixture(autouse=True)
+def as_in_a_terminal():
+    """A job that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("how", ["signal", "exception"])
 def test_ctrl_c_returns_the_best_so_far(how):
     class Interrupted:
