@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks import pipelines, sensor
 from benchmarks.evidence_tasks import exact_rule, simulated
 from compose.envs.problem import Problem
 from compose.fit.copies import originals
@@ -220,3 +221,12 @@ def test_a_steep_linear_rule_is_printed_in_its_plain_columns(seed):
     X = pd.DataFrame({"ph": rng.normal(7, 0.5, 150), "mass": rng.normal(1500, 500, 150)})
     model = fitted(X, X.ph + X.mass / 1500 + rng.normal(0, 0.2, 150) > 8.1, effort=0.05)
     assert set(map(to_text, model.programs[0].expressions[:2])) == {"ph", "mass"}
+
+
+def test_random_labels_on_recordings_seldom_give_a_formula():
+    found = 0
+    for seed, family in enumerate([*pipelines.FAMILIES] * 2):
+        X, y, vectors, _ = pipelines.task(family, seed, 100, 0)
+        clf = ComposeClassifier(["arithmetic", sensor], vectors=vectors, effort=0.01)
+        found += clf.fit(X, np.random.default_rng(seed).permutation(y)).search_.found
+    assert found <= 3  # of 16: a fifth

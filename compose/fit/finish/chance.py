@@ -9,17 +9,24 @@ from compose.fit.finish.terms import Terms, standardise
 from compose.primitives.expression import Apply
 from compose.primitives.kinds import Array
 
-_LEVEL = 0.15  # lenient: a formula on a faint signal is still of use, and its terms are called tentative
-_LEVEL_FOR_VECTORS = 0.1  # a long search on recordings adds a few false finds of its own
+# The level of the test, and the nats of evidence that need none. The level is lenient: a formula on a faint
+# signal is still of use. The simple terms were ranked by the labels for free: among the thousands of
+# reductions of a recording, that alone gives random labels up to about 21 nats.
+_FOR_COLUMNS, _FOR_VECTORS = (0.15, 15.0), (0.1, 24.0)
+_BEYOND_DOUBT_IF_PROVEN = 3.0
 _DRAWS = 999
 _DRAWN_VALUES = 2**22  # held at once
 _BOWL_CHARGE = 1.5  # nats; risk that is high at both ends is rarer than a trend
 _SHRINKAGE = 0.75  # a gain counts for this much under a prior of three times its own variance
 
 
-def beaten(terms: Terms, problem: Problem, rng: np.random.Generator) -> bool:
+def beaten(lead: float, proven: bool, terms: Terms, problem: Problem, rng: np.random.Generator) -> bool:
+    """Whether to believe a model with this lead in evidence over the intercept, and maybe a proven term."""
     vectors = any(values.ndim > 1 for values in problem.inputs.values())
-    return p_value(terms, problem, rng) <= (_LEVEL_FOR_VECTORS if vectors else _LEVEL)
+    level, beyond_doubt = _FOR_VECTORS if vectors else _FOR_COLUMNS
+    return (
+        lead > (_BEYOND_DOUBT_IF_PROVEN if proven else beyond_doubt) or p_value(terms, problem, rng) <= level
+    )
 
 
 def p_value(terms: Terms, problem: Problem, rng: np.random.Generator) -> float:

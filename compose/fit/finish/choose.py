@@ -16,8 +16,6 @@ from compose.model import FrontierPoint
 from compose.primitives.expression import Expression
 
 ROWS = 16_384  # terms are chosen on at most this many rows
-# Nats of evidence that need no test against chance. The simple terms were ranked by the labels for free.
-_BEYOND_DOUBT, _BEYOND_DOUBT_IF_PROVEN = 15.0, 3.0
 _STATED_RIDGE = 0.25  # a prior deviation of 2 in log-odds for each of a term's: it only tames a flawless term
 
 
@@ -36,8 +34,7 @@ def finish(
     reference = null = chooser.fit(terms.values[:0], ())
     if len(terms) and terms.sizes.min() <= room:
         best = chooser.best(prior)
-        certain = best.evidence - null.evidence > (_BEYOND_DOUBT_IF_PROVEN if best.proven else _BEYOND_DOUBT)
-        if required or certain or chance.beaten(terms, problem, rng):
+        if required or chance.beaten(best.evidence - null.evidence, bool(best.proven), terms, problem, rng):
             reference = best
     return Projector(terms, reference, prior, problem, whole, required, rng).frontier(room)
 
