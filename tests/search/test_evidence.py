@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks import pipelines, sensor
 from benchmarks.evidence_tasks import exact_rule, simulated
+from compose import ComposeClassifier
 from compose.envs.problem import Problem
 from compose.fit.copies import originals
 from compose.fit.finish.tidy import rounded
