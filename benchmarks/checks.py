@@ -92,25 +92,28 @@ def throughput(quick: bool) -> list[Row]:
     return found
 
 
-def two_cores(quick: bool) -> list[Row]:
-    X, y = _sample("satimage", 200)
-    effort, repeats = (2, 1) if quick else (20, 3)
-    _fit(X, y, time.perf_counter, effort=0.1)
-    _fit(X, y, time.perf_counter, n_jobs=2)  # starts the workers, which joblib then keeps
-
+def _two_cores(what: str, X: Any, y: tasks.Labels, repeats: int, effort: float, **settings: Any) -> Row:
+    _fit(X, y, time.perf_counter, effort=effort / 3, n_jobs=2, **settings)  # joblib keeps the workers
     seconds: dict[int, list[float]] = {1: [], 2: []}
-    programs = set()
+    results = set()
     for n_jobs in [1, 2] * repeats:
-        model, wall = _fit(X, y, time.perf_counter, effort=effort, n_jobs=n_jobs)
+        model, wall = _fit(X, y, time.perf_counter, effort=effort, n_jobs=n_jobs, **settings)
         seconds[n_jobs].append(wall)
-        programs.add(str(model.program_))
+        results.add((str(model.program_), model.search_.candidates))
     one, two = map(statistics.median, seconds.values())
-    same = "the same program" if len(programs) == 1 else "different programs"
+    same = "the same program" if len(results) == 1 else "different programs"
+    return {
+        "check": f"Two cores against one, wall clock, workers already started: {what}, effort {effort}",
+        "result": f"{one / two:.2f} times as fast ({one:.1f} s, {two:.1f} s), {same}",
+    }
+
+
+def two_cores(quick: bool) -> list[Row]:
+    X, y, vectors, _ = pipelines.task("direction", 0, 100, 0)
+    shuffled, effort = np.random.default_rng(0).permutation(y), 0.05 if quick else 3
     return [
-        {
-            "check": f"Two cores against one, wall clock, effort {effort}, workers already started",
-            "result": f"{one / two:.2f} times as fast ({one:.1f} s, {two:.1f} s), {same}",
-        }
+        _two_cores("a table", *_sample("satimage", 200), 1 if quick else 3, 2 if quick else 20),
+        _two_cores("shuffled recordings", X, shuffled, 1, effort, primitives=SENSOR, vectors=vectors),
     ]
 
 
