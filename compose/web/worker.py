@@ -54,6 +54,7 @@ class Worker:
     def __init__(self, path: Path, primitives: Sequence[str]) -> None:
         self._setting = path, primitives
         self._lock = threading.Lock()
+        self._starting = threading.Lock()  # a stop may come from another thread while the process starts
         self._process: BaseProcess | None = None
         self._stopped = False
         self.task = ""  # what it is doing, in words
@@ -70,7 +71,8 @@ class Worker:
         with self._lock:
             self.task, self.share = task, None
             try:
-                process = self._started()
+                with self._starting:
+                    process = self._started()
                 self._pipe.send((job, arguments, keywords))
                 while (message := self._pipe.recv())[0] == "progress":
                     self.share = message[1]
@@ -91,8 +93,9 @@ class Worker:
         if not (self._process and self._process.is_alive()):
             context = multiprocessing.get_context("spawn")  # a fork would copy other threads' locks
             self._pipe, theirs = context.Pipe()
-            self._process = context.Process(target=_work, args=(theirs, *self._setting))
-            self._process.start()
+            process = context.Process(target=_work, args=(theirs, *self._setting))
+            process.start()
+            self._process = process
             theirs.close()
         return self._process
 
@@ -103,7 +106,8 @@ class Worker:
 
     def stop(self) -> None:
         """A job that is cut short changes nothing, since each writes in one transaction."""
-        self._stopped = True
+        with self._starting:
+            self._stopped = True
         self._end()
 
 

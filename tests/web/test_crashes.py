@@ -3,10 +3,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from multiprocessing.context import SpawnProcess
 
 from benchmarks.web import Server, ask
+from compose import ComposeError
 from compose.dig import DigProject
 from compose.web.links import Links
+from compose.web.worker import Worker
 
 
 def test_eight_crews_lose_and_double_nothing_while_the_server_is_killed(survey, tmp_path):
@@ -54,3 +57,22 @@ def test_eight_crews_lose_and_double_nothing_while_the_server_is_killed(survey, 
     for id in (id for ids in holes.values() for id in ids):
         words = ["empty", "target"] if truth[id] else ["target", "empty"]
         assert [word for hole, word in reported if hole == id] == words
+
+
+def test_a_stop_ends_a_worker_that_is_just_starting(tmp_path, monkeypatch):
+    worker, starting, start = Worker(tmp_path / "site.db", []), threading.Event(), SpawnProcess.start
+    started = []
+
+    def slowly(process):
+        starting.set()
+        time.sleep(0.2)
+        start(process)
+        started.append(process)
+
+    monkeypatch.setattr(SpawnProcess, "start", slowly)
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(worker.run, "Nothing", id)
+        starting.wait()
+        worker.stop()
+        assert isinstance(job.exception(), ComposeError)
+    assert not started[0].is_alive()
